@@ -1,0 +1,92 @@
+"""Audio in memory, and reading it from files."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import soundfile
+import soxr
+import torch
+from torch import Tensor
+
+from .errors import ScoreError
+
+EXTENSIONS = (".wav", ".wave", ".bwf", ".aif", ".aiff", ".aifc", ".flac", ".ogg", ".oga", ".opus", ".mp3")  # fmt: skip
+MAX_SECONDS = 600
+MAX_SAMPLES = 2**28  # over all channels: 1 GiB
+SAMPLE_RATES = (4000, 768_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    samples: Tensor  # (channels, frames), fp32, on the CPU
+    sample_rate: int
+
+    @property
+    def seconds(self) -> float:
+        return self.samples.shape[-1] / self.sample_rate
+
+    @property
+    def peak(self) -> float:
+        return float(self.samples.abs().max()) if self.samples.numel() else 0.0
+
+    def mono(self) -> "Clip":
+        return Clip(self.samples.mean(0, keepdim=True), self.sample_rate)
+
+    def scaled(self, gain: float) -> "Clip":
+        return self if gain == 1 else Clip(self.samples * gain, self.sample_rate)
+
+    def resampled(self, rate: int) -> "Clip":
+        """The same result as librosa's default."""
+        if rate == self.sample_rate:
+            return self
+        frames = math.ceil(self.samples.shape[-1] * rate / self.sample_rate)
+        samples = torch.from_numpy(soxr.resample(self.samples.T.numpy(), self.sample_rate, rate)).T
+        return Clip(torch.nn.functional.pad(samples, (0, frames - samples.shape[-1])), rate)
+
+
+def check_size(name: object, channels: int, frames: int, sample_rate: int) -> None:
+    low, high = SAMPLE_RATES
+    if not low <= sample_rate <= high:
+        raise ScoreError(f"{name} is at {sample_rate} Hz. Convert it to {low} to {high} Hz.")
+    if frames > MAX_SECONDS * sample_rate or channels * frames > MAX_SAMPLES:
+        raise ScoreError(
+            f"{name} is too long: the limits are {MAX_SECONDS} s and {MAX_SAMPLES} samples over "
+            "all channels. Cut it into shorter clips."
+        )
+
+
+@contextmanager
+def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
+    try:
+        with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
+            check_size(path, file.channels, file.frames, file.samplerate)
+            yield file
+    except soundfile.LibsndfileError as error:
+        raise ScoreError(
+            f"{path} cannot be read as audio ({error.error_string.rstrip('.')}). "
+            "Use WAV, AIFF, FLAC, Ogg or MP3."
+        ) from None
+    except OSError as error:
+        raise ScoreError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def read_audio(path: Path) -> Clip:
+    with open_audio(path) as file:
+        samples = file.read(dtype="float32", always_2d=True)
+        return Clip(torch.from_numpy(samples).T, file.samplerate)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Every file below `folder` in a fixed order, without hidden ones such as macOS's `._`."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
+    )
+
+
+def is_audio(path: Path) -> bool:
+    return path.suffix.lower() in EXTENSIONS

@@ -1,0 +1,121 @@
+"""The command line's flags."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+from .. import __version__, settings
+from ..settings import Delivery, Plan
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="score-audio", description="Find the best sound effect for a prompt.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary, add_flags in (
+        ("generate", "make takes of a prompt and rank them", _generate),
+        ("rank", "rank existing audio files against a prompt", _rank),
+        ("calibrate", "measure reward statistics on captioned recordings", _calibrate),
+        ("replay", "render an exported take again from the recipe inside it", _replay),
+    ):
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        add_flags(command)
+        command.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if any)")
+    return parser
+
+
+def _judging(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--clap",
+        metavar="ID|PATH|mini",
+        help=f"a hub id, a folder, a LAION .pt file or mini (default: {settings.CLAP_MODELS[0]})",
+    )
+    add(
+        "--as-generated",
+        action="store_true",
+        help="judge audio at its own level, as the paper does",
+    )
+
+
+def _mixing(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--alpha",
+        metavar="A",
+        type=float,
+        default=settings.DEFAULT_ALPHA,
+        help="0 ranks by quality alone, 1 by prompt match alone (default: %(default)s)",
+    )
+    add("--stats", metavar="FILE", type=_path, help="from calibrate (default: these takes' own)")
+
+
+def _generate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("prompt", metavar="PROMPT")
+    add("--out", metavar="DIR", type=_path, required=True, help="for the audio and takes.json")
+    add(
+        "--model",
+        metavar="l|xl|mini|PATH",
+        default="l",
+        help="mini implies the mini CLAP and its own steps, guidance and length (default: l)",
+    )
+    add("--method", type=str.lower, choices=settings.METHODS, default=Plan.method)
+    add(
+        "--takes",
+        metavar="N",
+        type=int,
+        default=Plan.budget,
+        help="the budget: the denoiser calls of N whole takes (default: %(default)s)",
+    )
+    add("--seed", metavar="S", type=int, default=Plan.seed, help="(default: %(default)s)")
+    add("--seconds", metavar="T", type=float, help="0.5 to 10 (default: 10; mini: 2)")
+    add("--steps", metavar="K", type=int, help="1 to 200 (default: 100; mini: 20)")
+    add("--guidance", metavar="G", type=float, help="1 to 20 (default: 5; mini: 3)")
+    add("--avoid", metavar="TEXT", default="", help="what the takes should not sound like")
+    add("--batch-size", metavar="B", type=int, help="takes at once (default: fitted to the device)")
+    add("--precision", type=str.lower, choices=settings.PRECISIONS, default="auto")
+    _judging(parser)
+    _mixing(parser)
+    add("--format", type=str.lower, choices=settings.ENCODINGS, default=Delivery.encoding)
+    add(
+        "--rate",
+        metavar="HZ",
+        type=int,
+        default=Delivery.sample_rate,
+        help="(default: %(default)s)",
+    )
+    add("--lufs", metavar="L", type=float, help="loudness of the files (default: as judged)")
+
+
+def _rank(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", metavar="FILE_OR_FOLDER", type=_path, nargs="+")
+    add("--prompt", metavar="P", required=True, help="what the audio should sound like")
+    _judging(parser)
+    _mixing(parser)
+    add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
+
+
+def _calibrate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("captions", metavar="CAPTIONS", type=_path, help="a CSV of file and caption, or AudioCaps'")
+    add("--audio", metavar="FOLDER", type=_path, required=True, help="holds the recordings")
+    add("--out", metavar="FILE", type=_path, required=True, help="the statistics, as JSON")
+    _judging(parser)
+
+
+def _replay(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", type=_path, help="a WAV or FLAC that SCORE exported")
+    add("--out", metavar="DIR", type=_path, help="(default: beside FILE, under a new name)")
+    add("--model", metavar="PATH", help="the transformer file, if it was not l, xl or mini")

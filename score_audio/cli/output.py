@@ -1,0 +1,71 @@
+"""What the command prints: results on standard output, everything else on standard error."""
+
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from ..takes import Takes
+
+FORMAT = "score-audio takes"
+VERSION = 1
+
+
+def printable(text: object) -> str:
+    """File names and prompts may hold escape codes, which a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def note_skipped(why: str) -> None:
+    note(f"Skipped: {why}")
+
+
+def takes_as_json(takes: "Takes", files: Mapping[int, str]) -> dict[str, Any]:
+    """`files` are by take number; a take that was not written has none."""
+    from ..export.record import describe_search
+
+    rows = [
+        {
+            "file": files.get(take.number),
+            "reward": take.reward,
+            "scores": take.scores,
+            "rejected": take.rejection,
+            **({"take": str(take.id), "round": take.round} if takes.recipe else {}),
+        }
+        for take in takes.ranked
+    ]
+    cost = {"nfe": takes.nfe, "nfe_done": takes.nfe_done} if takes.recipe else {}
+    return {"format": FORMAT, "version": VERSION, **describe_search(takes), **cost, "takes": rows}
+
+
+def print_table(headings: list[str], rows: list[list[str]]) -> None:
+    """The last column is text; the others are numbers."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for heading in headings[:-1]:
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column(headings[-1], overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def print_takes(takes: "Takes", files: Mapping[int, str]) -> None:
+    labels = takes.reward.labels
+    rows = []
+    for place, take in enumerate(takes.ranked, 1):
+        name = files.get(take.number, f"take {take.id}")
+        if take.reward is None:
+            rows.append(["-", "-", *("-" for _ in labels), f"{name} (rejected: {take.rejection})"])
+        else:
+            scores = (f"{take.scores[label]:.3f}" for label in labels)
+            rows.append([str(place), f"{take.reward:+.3f}", *scores, name])
+    print_table(["#", "reward", *(label.upper() for label in labels), "file"], rows)

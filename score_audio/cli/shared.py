@@ -1,0 +1,55 @@
+"""The device, progress bars and judges that the commands share."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from rich.console import Console
+from rich.progress import Progress, TaskID, TimeElapsedColumn
+
+from ..calibration import Calibration
+from ..composite import Reward, composite, single, standardize
+from ..errors import ScoreError, first_line
+from ..rewards.judge import Judge
+from ..runtime import Runtime
+from ..settings import CLAP_MODELS
+
+
+class _TerminalRuntime(Runtime):
+    def __init__(self, device: str | None, bars: Progress) -> None:
+        super().__init__(device)
+        self._bars = bars
+        self._tasks: dict[str, TaskID] = {}
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        if stage not in self._tasks:
+            self._tasks[stage] = self._bars.add_task(stage)
+        self._bars.update(self._tasks[stage], completed=done, total=total)
+
+
+@contextmanager
+def terminal_runtime(device: str | None) -> Iterator[Runtime]:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ScoreError(f"The device {device} cannot be used ({first_line(error)}).") from None
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), TimeElapsedColumn()
+    quiet = not console.is_terminal
+    with Progress(*columns, console=console, redirect_stdout=False, disable=quiet) as bars:
+        yield _TerminalRuntime(device, bars)
+
+
+def load_judges(clap: str | None, runtime: Runtime) -> tuple[Judge, Judge]:
+    from ..rewards.aesthetics import Aesthetics
+    from ..rewards.clap import Clap
+
+    return Clap(clap or CLAP_MODELS[0], runtime), Aesthetics(runtime)
+
+
+def load_reward(arguments: Namespace, calibration: Calibration | None, runtime: Runtime) -> Reward:
+    """CLAP against production quality, as in the paper."""
+    scale = calibration.apply if calibration else standardize
+    clap, aesthetics = load_judges(arguments.clap, runtime)
+    return composite(scale(single(clap)), scale(single(aesthetics, "pq")), arguments.alpha)

@@ -1,0 +1,180 @@
+"""Standardize, weight and rank: arithmetic on a table of raw scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import isfinite, prod
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import ScoreError, require_range
+from .settings import SHARE
+
+if TYPE_CHECKING:
+    from .rewards.judge import Judge
+
+Table = NDArray[np.float64]
+
+TIE = 1e-6
+NO_SPREAD = 1e-5  # equal takes differ by about this much from rounding alone
+
+
+def loudness_name(matched: bool) -> str:
+    return "matched" if matched else "as generated"
+
+
+@dataclass(frozen=True)
+class Statistics:
+    mean: float
+    std: float
+    matched: bool | None = None  # the loudness setting of a calibration
+
+    def __post_init__(self) -> None:
+        if not (isfinite(self.mean) and isfinite(self.std) and self.std > 0):
+            raise ScoreError(
+                "Statistics need a finite mean and a standard deviation above 0, "
+                f"not {self.mean} and {self.std}."
+            )
+
+
+class Share(NamedTuple):
+    """One composite's part in a term's weight."""
+
+    slider: str  # which composite, for whoever moves its α
+    alpha: float
+    prompt_side: bool
+
+
+@dataclass(frozen=True)
+class Term:
+    judge: "Judge"
+    axis: str
+    statistics: Statistics | Literal["first takes"] | None = None
+    shares: tuple[Share, ...] = ()
+
+    @property
+    def weight(self) -> float:
+        return prod(s.alpha if s.prompt_side else 1 - s.alpha for s in self.shares)
+
+    def standardized(self, scores: Table, first: Table) -> Table:
+        if self.statistics is None:
+            return scores
+        if isinstance(self.statistics, Statistics):
+            return (scores - self.statistics.mean) / self.statistics.std
+        if first.std() < NO_SPREAD:
+            return np.zeros_like(scores)
+        return (scores - first.mean()) / first.std()
+
+
+@dataclass(frozen=True)
+class Reward:
+    terms: tuple[Term, ...]
+    by_rank: bool = False
+
+    @property
+    def judges(self) -> list["Judge"]:
+        return list({term.judge.fingerprint: term.judge for term in self.terms}.values())
+
+    @property
+    def labels(self) -> list[str]:
+        """Each term's name in a take's scores. A second CLAP checkpoint is "clap2"."""
+        labels = []
+        for term in self.terms:
+            alike = [judge.fingerprint for judge in self.judges if term.axis in judge.axes]
+            nth = alike.index(term.judge.fingerprint)
+            labels.append(f"{term.axis}{nth + 1}" if nth else term.axis)
+        return labels
+
+    def check(self, prompt: str, matched: bool) -> None:
+        """Refuse, before any work, what would make the ranking wrong."""
+        for term in self.terms:
+            term.judge.check_prompt(prompt)
+            measured = term.statistics.matched if isinstance(term.statistics, Statistics) else None
+            if measured is not None and measured != matched:
+                raise ScoreError(
+                    f'The statistics were measured with loudness "{loudness_name(measured)}", but '
+                    f'takes are judged with "{loudness_name(matched)}". Change the loudness '
+                    f"setting, or calibrate {'without' if matched else 'with'} --as-generated."
+                )
+
+    def parts(self, scores: Table, first: int) -> Table:
+        """What the weights multiply: (takes, terms) ranks or z, by the `first` rows' statistics."""
+        columns = [
+            ranks(column) if self.by_rank else term.standardized(column, column[:first])
+            for term, column in zip(self.terms, scores.T, strict=True)
+        ]
+        return np.stack(columns, 1)
+
+    def combine(self, parts: Table) -> Table:
+        return parts @ np.array([term.weight for term in self.terms])
+
+
+def single(judge: "Judge", axis: str | None = None) -> Reward:
+    """One judge's raw score, on its first axis by default."""
+    if axis is not None and axis not in judge.axes:
+        raise ScoreError(f"{judge.title} scores {', '.join(judge.axes)}, not {axis}.")
+    return Reward((Term(judge, axis or judge.axes[0]),))
+
+
+def only_term(reward: Reward) -> Term:
+    if len(reward.terms) > 1:
+        raise ScoreError(
+            "Standardize takes a single reward, not a composite. "
+            "Put one Standardize between each reward and Composite Reward."
+        )
+    return reward.terms[0]
+
+
+def standardize(reward: Reward, statistics: Statistics | None = None) -> Reward:
+    """The paper's equation 2, by a search's first takes unless statistics are given."""
+    return Reward((replace(only_term(reward), statistics=statistics or "first takes"),))
+
+
+def composite(
+    prompt: Reward, quality: Reward, alpha: float, by_rank: bool = False, slider: str = ""
+) -> Reward:
+    """The paper's equation 3, or its rank aggregation baseline. Either side may be a composite."""
+    require_range("Alpha", alpha, SHARE)
+    terms = []
+    for side, prompt_side in ((prompt, True), (quality, False)):
+        if len(side.terms) > 1 and side.by_rank != by_rank:
+            raise ScoreError(
+                "This chain mixes SCORE with rank aggregation. "
+                "Set every Composite Reward in it to the same aggregation."
+            )
+        for term in side.terms:
+            if term.statistics is None and not by_rank:
+                raise ScoreError(
+                    f"The {term.axis.upper()} reward is not standardized, so its scale and not α "
+                    "would decide the mix. Put a Standardize between it and Composite Reward, or "
+                    "use rank aggregation."
+                )
+            terms.append(replace(term, shares=(*term.shares, Share(slider, alpha, prompt_side))))
+    return Reward(tuple(terms), by_rank)
+
+
+def ranks(scores: Table) -> Table:
+    """1 for the lowest score, with ties averaged."""
+    result = np.empty(len(scores))
+    above = 0
+    for tied in _ties(scores.tolist()):
+        result[tied] = len(scores) - above - (len(tied) - 1) / 2
+        above += len(tied)
+    return result
+
+
+def best_first(rewards: Sequence[float]) -> list[int]:
+    """Indices by falling reward; of tied takes, the earlier comes first."""
+    return [index for tied in _ties(rewards) for index in sorted(tied)]
+
+
+def _ties(values: Sequence[float]) -> list[list[int]]:
+    """Indices from the highest value down, grouped with the highest value that they tie with."""
+    groups: list[list[int]] = []
+    for index in sorted(range(len(values)), key=lambda index: -values[index]):
+        if groups and values[groups[-1][0]] - values[index] <= TIE:
+            groups[-1].append(index)
+        else:
+            groups.append([index])
+    return groups

@@ -1,0 +1,23 @@
+"""The one exception that users are meant to read."""
+
+
+class ScoreError(Exception):
+    """A problem that the user can fix. The message says how."""
+
+
+def require_range(name: str, value: float, limits: tuple[float, float], unit: str = "") -> None:
+    low, high = limits
+    if not low <= value <= high:  # also refuses NaN
+        raise ScoreError(f"{name} must be from {low} to {high}{unit}, not {value}.")
+
+
+def require_count(name: str, value: int, limits: tuple[int, int], unit: str = "") -> None:
+    if not isinstance(value, int):
+        raise ScoreError(f"{name} must be a whole number, not {value}.")
+    require_range(name, value, limits, unit)
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote inside one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,1 @@
+"""Takes as files for a DAW or a game engine, and back again."""

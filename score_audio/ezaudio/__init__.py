@@ -1,0 +1,1 @@
+"""EzAudio, the text-to-audio diffusion model that makes the takes."""

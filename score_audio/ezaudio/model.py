@@ -1,0 +1,106 @@
+"""Load EzAudio from the authors' released files, or the mini model from its own."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from .. import hub, mini
+from ..errors import ScoreError
+from ..runtime import Placed, Runtime
+from ..settings import MINI_SAMPLING, PRECISIONS, Sampling
+from ..weights import Weights, assign, fingerprint, read_weights, reading, under
+from .codecs import Codec, MelCodec, Vae
+from .text import ENCODERS
+from .transformer import Sizes, Transformer
+
+REPO = "OpenSound/EzAudio"
+RELEASED = {"l": "ckpts/s3/ezaudio_s3_l.pt", "xl": "ckpts/s3/ezaudio_s3_xl.pt"}
+RELEASED_VAE = "ckpts/vae/1m.pt"
+_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
+
+
+@dataclass(frozen=True)
+class EzAudio:
+    name: str  # "l", "xl", "mini" or a file's name
+    fingerprint: str
+    precision: str
+    transformer: Placed[Transformer]
+    codec: Placed[Codec]
+    defaults: Sampling
+    runtime: Runtime
+
+
+def load_ezaudio(model: str | Path, runtime: Runtime, precision: str = "auto") -> EzAudio:
+    """`model` is "l", "xl", "mini" or the path of a transformer file."""
+    if precision not in PRECISIONS:
+        raise ScoreError(f"Precision must be one of {', '.join(PRECISIONS)}, not {precision}.")
+    if precision == "auto":
+        precision = "fp16" if runtime.prefers_fp16() else "fp32"
+    name, path = _locate(str(model), runtime)
+    with reading(path, "an EzAudio transformer"):
+        weights = read_weights(path, "model")
+        transformer = _build_transformer(weights)
+        mel = under("codec.", weights)
+        codec: Codec | None = MelCodec(mel["mean"], mel["whiten"]) if mel else None
+    if codec is None:
+        codec = _load_vae(_find_vae(path, runtime))
+    identity = fingerprint(torch.nn.ModuleList([transformer, codec]))
+    transformer.set_precision(_DTYPES[precision])
+    placed = runtime.place(transformer), runtime.place(codec)
+    return EzAudio(
+        name, identity, precision, *placed, MINI_SAMPLING if mel else Sampling(), runtime
+    )
+
+
+def _locate(model: str, runtime: Runtime) -> tuple[str, Path]:
+    if (size := model.lower()) in RELEASED:
+        return size, hub.find_file(runtime, "ezaudio", REPO, RELEASED[size])
+    if size == "mini":
+        return size, mini.GENERATOR
+    places = [Path(model).expanduser(), *(f / model for f in runtime.model_folders("ezaudio"))]
+    if path := next(filter(Path.is_file, places), None):
+        return path.name, path
+    raise ScoreError(
+        f"There is no model file at {model}. Choose l, xl or mini, or give the path of a "
+        f"transformer file such as {RELEASED['l']}."
+    )
+
+
+def _find_vae(transformer: Path, runtime: Runtime) -> Path:
+    folder = transformer.absolute().parent
+    beside = [folder.parent / "vae" / "1m.pt", folder / "vae" / "1m.pt", folder / "1m.pt"]
+    found = next(filter(Path.is_file, beside), None)
+    return found or hub.find_file(runtime, "ezaudio", REPO, RELEASED_VAE)
+
+
+def _build_transformer(released: Weights) -> Transformer:
+    weights = {
+        name.removeprefix("model."): tensor
+        for name, tensor in released.items()
+        if not name.endswith("inv_freq") and not name.startswith("codec.")
+    }
+    width, text_width = weights["context_embed.0.weight"].shape
+    if text_width not in ENCODERS:
+        raise ValueError(f"no FLAN-T5 has width {text_width}")
+    sizes = Sizes(
+        width=width,
+        depth=len({name.split(".")[0] for name in under("in_blocks.", weights)}),
+        heads=width // len(weights["mid_block.attn.norm_q.weight"]),
+        hidden=weights["mid_block.mlp.net.2.weight"].shape[1],
+        modulation_rank=len(weights["mid_block.adaln.lora_a.weight"]) // 6,
+        text_width=text_width,
+    )
+    with torch.device("meta"):
+        transformer = Transformer(sizes)
+    assign(transformer, weights)
+    return transformer
+
+
+def _load_vae(path: Path) -> Vae:
+    with reading(path, "EzAudio's VAE"):
+        weights = Vae.convert(under("autoencoder.", read_weights(path, "state_dict")))
+        with torch.device("meta"):
+            vae = Vae(channels=len(weights["encoder.conv1.bias"]))
+        assign(vae, weights)
+    return vae

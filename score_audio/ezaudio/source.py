@@ -1,0 +1,99 @@
+"""EzAudio with a prompt and settings bound: the Source that a search draws takes from."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..diffusion import State, StepNoise, ddim_step
+from ..settings import Sampling, check_prompt
+from . import schedule, text
+from .codecs import SAMPLE_RATE, SAMPLES_PER_FRAME
+from .model import EzAudio
+from .transformer import LATENT_CHANNELS, Text, Tokens
+
+
+def describe(model: EzAudio, prompt: str, sampling: Sampling, avoid: str = "") -> "EzAudioSource":
+    prompt = check_prompt(prompt)
+    avoid = check_prompt(avoid) if avoid.strip() else ""
+    texts = [prompt] if sampling.guidance == 1 else [prompt, avoid]
+    encoded = text.encode(texts, model.transformer.module.sizes.text_width, model.runtime)
+    return EzAudioSource(model, encoded, sampling, prompt, avoid)
+
+
+def guide(prompted: Tensor, avoided: Tensor, guidance: float, rescale: float) -> Tensor:
+    """Classifier-free guidance, pulled back towards the prompted velocity's spread."""
+    guided = torch.lerp(avoided, prompted, guidance)
+    ratio = prompted.std((1, 2), keepdim=True) / guided.std((1, 2), keepdim=True)
+    return guided * (rescale * ratio + 1 - rescale)
+
+
+class EzAudioSource:
+    sample_rate = SAMPLE_RATE
+
+    def __init__(
+        self, model: EzAudio, encoded: Sequence[Tensor], sampling: Sampling, prompt: str, avoid: str
+    ) -> None:
+        """`encoded` is T5's output for the prompt and, if guided, for what to avoid."""
+        self.model, self.encoded, self.sampling, self.prompt = model, encoded, sampling, prompt
+        self.recipe: dict[str, Any] = {
+            "model": model.name,
+            "fingerprint": model.fingerprint,
+            "precision": model.precision,
+            "avoid": avoid,
+            **asdict(sampling),
+        }
+        self.samples = round(sampling.seconds * SAMPLE_RATE)
+        frames = math.ceil(self.samples / SAMPLES_PER_FRAME)
+        self.shape: tuple[int, ...] = (LATENT_CHANNELS, frames)
+        self.signal: Sequence[float] = schedule.signal_levels(sampling.steps)
+        self.calls_per_step = len(encoded)
+        sizes = model.transformer.module.sizes
+        live_values = (sizes.depth + 6) * sizes.width + 3 * sizes.hidden  # skips, stream, MLP
+        self.advance_bytes = 4 * live_values * frames * self.calls_per_step
+        self.decode_bytes = model.codec.module.bytes_per_frame * frames
+
+    @cached_property
+    def _texts(self) -> list[Text]:
+        """Kept on the CPU, so that unloading the model leaves nothing on the device."""
+        placed = self.model.transformer
+        return [_moved(placed.module.read(e.to(placed.device)), "cpu") for e in self.encoded]
+
+    @torch.inference_mode()
+    def advance(
+        self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]
+    ) -> State:
+        transformer = self.model.transformer.load(len(x) * self.advance_bytes)
+        device, sampling = self.model.transformer.device, self.sampling
+        texts = [_moved(prepared, device) for prepared in self._texts]
+        timesteps = schedule.timesteps(sampling.steps)[steps.start : steps.stop]
+        modulations = transformer.modulate(torch.tensor(timesteps, device=device))
+        x = clean = x.to(device)
+        for step, modulation in zip(steps, modulations, strict=True):
+            velocity, *avoided = transformer(x, modulation, texts)
+            if avoided:
+                velocity = guide(velocity, avoided[0], sampling.guidance, sampling.rescale)
+            # Drawn on the CPU while the device still works on the velocity.
+            fresh = noise(step).to(device, non_blocking=True)
+            signal, next_signal = self.signal[step : step + 2]
+            x, clean = ddim_step(x, velocity, signal, next_signal, sampling.eta, fresh)
+            after_step()
+        return State(x.cpu(), clean.cpu())
+
+    @torch.inference_mode()
+    def decode(self, clean: Tensor) -> Tensor:
+        codec = self.model.codec.load(len(clean) * self.decode_bytes)
+        return codec.decode(clean.to(self.model.codec.device))[..., : self.samples].cpu()
+
+
+def _moved(prepared: Text, device: torch.device | str) -> Text:
+    return [
+        Tokens(part.keys.to(device), part.values.to(device), None)
+        if isinstance(part, Tokens)
+        else part.to(device)
+        for part in prepared
+    ]

@@ -1,0 +1,264 @@
+"""EzAudio's diffusion transformer, with the released checkpoints' tensor names.
+
+Work is split by what it depends on: `read` runs once per prompt, `modulate` once per
+schedule, and only `forward` once per step. Matrix products run in the dtype that
+`set_precision` gives them; the residual stream, norms and rotations stay in fp32.
+
+Shapes: B takes, T frames, L tokens, D width, H heads.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from diffusers.models.attention import FeedForward
+from diffusers.models.embeddings import get_timestep_embedding
+from torch import Tensor, nn
+
+LATENT_CHANNELS = 128
+TIME_CHANNELS = 256
+
+
+@dataclass(frozen=True)
+class Sizes:
+    width: int
+    depth: int  # blocks on each side of the middle one
+    heads: int
+    hidden: int  # of the feed-forward layers
+    modulation_rank: int
+    text_width: int
+
+
+class Tokens(NamedTuple):
+    """A prompt as one block's cross-attention needs it."""
+
+    keys: Tensor  # (1 or B, H, L, D/H)
+    values: Tensor
+    mask: Tensor | None  # only training batches have padding
+
+
+# Attention to a single token ignores its query, so such a prompt is one vector per block.
+BlockText = Tokens | Tensor
+Text = list[BlockText]
+
+
+class Known(NamedTuple):
+    """Frames to keep while the rest is generated."""
+
+    latent: Tensor  # (B, C, T)
+    regenerate: Tensor  # (B, 1, T), true where the latent is not known
+
+
+def rotation(frames: int, head_width: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """RoPE's cosines and signed sines, each (T, 1, D/H)."""
+    speeds = 10000 ** -(torch.arange(0, head_width, 2, device=device) / head_width)
+    angles = torch.arange(frames, device=device)[:, None, None] * speeds
+    cos, sin = angles.cos(), angles.sin()
+    return torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, -1), sin)
+
+
+def fold(norm: nn.LayerNorm, shift: Tensor, scale: Tensor) -> list[Tensor]:
+    """The gain and bias that do a norm's own affine map and its modulation in one."""
+    return [norm.weight * (1 + scale), norm.bias * (1 + scale) + shift]
+
+
+def modulated_norm(h: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    if gain.dim() == 1:
+        return F.layer_norm(h, gain.shape, gain, bias)
+    return F.layer_norm(h, h.shape[-1:]) * gain + bias  # training: a timestep per example
+
+
+class Attention(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.heads = sizes.heads
+        self.to_q = nn.Linear(sizes.width, sizes.width, bias=False)
+        self.to_k = nn.Linear(sizes.width, sizes.width, bias=False)
+        self.to_v = nn.Linear(sizes.width, sizes.width, bias=False)
+        self.norm_q = nn.LayerNorm(sizes.width // sizes.heads)
+        self.norm_k = nn.LayerNorm(sizes.width // sizes.heads)
+        self.proj = nn.Linear(sizes.width, sizes.width)
+
+    def _split(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.heads, -1))
+
+    def _queries(self, x: Tensor) -> Tensor:
+        return self.norm_q(self._split(self.to_q(x)).float())
+
+    def _keys(self, x: Tensor) -> Tensor:
+        return self.norm_k(self._split(self.to_k(x)).float())
+
+    def _attend(self, queries: Tensor, tokens: Tokens) -> Tensor:
+        keys, values = (t.expand(len(queries), -1, -1, -1) for t in tokens[:2])
+        queries = queries.to(values.dtype).transpose(1, 2)
+        mixed = F.scaled_dot_product_attention(queries, keys, values, tokens.mask)
+        return self.proj(mixed.transpose(1, 2).flatten(2))
+
+    def _tokens(self, x: Tensor, keys: Tensor, mask: Tensor | None = None) -> Tokens:
+        values = self._split(self.to_v(x)).transpose(1, 2)
+        return Tokens(keys.to(values.dtype).transpose(1, 2), values, mask)
+
+
+class SelfAttention(Attention):
+    def forward(self, x: Tensor, rope: tuple[Tensor, Tensor]) -> Tensor:
+        tokens = self._tokens(x, rotate(self._keys(x), *rope))
+        return self._attend(rotate(self._queries(x), *rope), tokens)
+
+
+class CrossAttention(Attention):
+    def read(self, text: Tensor, mask: Tensor | None) -> BlockText:
+        if text.shape[1] == 1:
+            return self.proj(self.to_v(text))
+        return self._tokens(text, self._keys(text), mask)
+
+    def forward(self, x: Tensor, text: Tokens) -> Tensor:
+        return self._attend(self._queries(x), text)
+
+
+class BlockModulation(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.scale_shift_table = nn.Parameter(torch.zeros(6, sizes.width))
+        self.lora_a = nn.Linear(sizes.width, 6 * sizes.modulation_rank, bias=False)
+        self.lora_b = nn.Linear(6 * sizes.modulation_rank, 6 * sizes.width, bias=False)
+
+    def forward(self, time: Tensor, shared: Tensor) -> Tensor:
+        rows = (shared + self.lora_b(self.lora_a(time))).unflatten(-1, (6, -1))
+        return rows + self.scale_shift_table
+
+
+class Block(nn.Module):
+    def __init__(self, sizes: Sizes, has_skip: bool = False) -> None:
+        super().__init__()
+        self.norm1, self.norm2, self.norm3 = (nn.LayerNorm(sizes.width) for _ in range(3))
+        self.norm_context = nn.LayerNorm(sizes.width)
+        self.attn = SelfAttention(sizes)
+        self.cross_attn = CrossAttention(sizes)
+        self.mlp = FeedForward(sizes.width, inner_dim=sizes.hidden, activation_fn="geglu")
+        self.adaln = BlockModulation(sizes)
+        if has_skip:
+            self.skip_norm = nn.LayerNorm(2 * sizes.width)
+            self.skip_linear = nn.Linear(2 * sizes.width, sizes.width)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.attn.proj.weight.dtype
+
+    def modulate(self, time: Tensor, shared: Tensor) -> list[Tensor]:
+        shift1, scale1, gate1, shift2, scale2, gate2 = self.adaln(time, shared).unbind(-2)
+        first, second = fold(self.norm1, shift1, scale1), fold(self.norm3, shift2, scale2)
+        return [*first, 1 - gate1, *second, 1 - gate2]
+
+    def read(self, text: Tensor, mask: Tensor | None) -> BlockText:
+        return self.cross_attn.read(self.norm_context(text).to(self.dtype), mask)
+
+    def _listen(self, h: Tensor, text: BlockText) -> Tensor:
+        if isinstance(text, Tensor):
+            return h + text
+        return h + self.cross_attn(self.norm2(h).to(self.dtype), text)
+
+    def forward(
+        self,
+        h: Tensor,
+        skip: Tensor | None,
+        modulation: Sequence[Tensor],
+        texts: Sequence[BlockText],
+        rope: tuple[Tensor, Tensor],
+    ) -> Tensor:
+        gain1, bias1, gate1, gain2, bias2, gate2 = modulation
+        if skip is not None:
+            h = self.skip_linear(self.skip_norm(torch.cat([h, skip], -1)).to(self.dtype)).float()
+        attended = self.attn(modulated_norm(h, gain1, bias1).to(self.dtype), rope)
+        h = torch.addcmul(h, gate1, attended)
+        parts = zip(h.chunk(len(texts)), texts, strict=True)
+        h = torch.cat([self._listen(part, text) for part, text in parts])
+        return torch.addcmul(h, gate2, self.mlp(modulated_norm(h, gain2, bias2).to(self.dtype)))
+
+
+class FinalBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.linear = nn.Linear(width, LATENT_CHANNELS)
+        self.final_layer = nn.Conv1d(LATENT_CHANNELS, LATENT_CHANNELS, 3, padding=1)
+
+    def forward(self, h: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+        return self.final_layer(self.linear(modulated_norm(h, gain, bias)).transpose(1, 2))
+
+
+def _mlp(inputs: int, width: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, width))
+
+
+class Transformer(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.sizes = sizes
+        width = sizes.width
+        self.mask_embed = nn.Parameter(torch.zeros(LATENT_CHANNELS))
+        self.patch_embed = nn.ModuleDict({"proj": nn.Conv1d(2 * LATENT_CHANNELS + 1, width, 1)})
+        self.time_embed = nn.ModuleDict({"mlp": _mlp(TIME_CHANNELS, width)})
+        self.time_ada = nn.Linear(width, 6 * width)
+        self.time_ada_final = nn.Linear(width, 2 * width)
+        self.context_embed = _mlp(sizes.text_width, width)
+        self.in_blocks = nn.ModuleList(Block(sizes) for _ in range(sizes.depth))
+        self.mid_block = Block(sizes)
+        self.out_blocks = nn.ModuleList(Block(sizes, has_skip=True) for _ in range(sizes.depth))
+        self.final_block = FinalBlock(width)
+        self.blocks = [module for module in self.modules() if isinstance(module, Block)]
+
+    def set_precision(self, dtype: torch.dtype) -> None:
+        """Hold the weights of the blocks' large matrix products in `dtype`."""
+        for block in self.blocks:
+            for name, module in block.named_modules():
+                if isinstance(module, nn.Linear) and not name.startswith("adaln"):
+                    module.to(dtype)
+
+    def read(self, encoded: Tensor, mask: Tensor | None = None) -> Text:
+        """Prepare T5's output (1 or B, L, text width), with its (B, L) padding mask if any."""
+        text = self.context_embed(encoded)
+        mask = None if mask is None else mask[:, None, None, :]
+        return [block.read(text, mask) for block in self.blocks]
+
+    def modulate(self, timesteps: Tensor) -> Tensor:
+        """Every gain, bias and gate at each timestep: (timesteps, 6 * blocks + 2, D)."""
+        sinusoids = get_timestep_embedding(
+            timesteps, TIME_CHANNELS, flip_sin_to_cos=True, downscale_freq_shift=0
+        )
+        time = F.silu(self.time_embed["mlp"](sinusoids))
+        shared = self.time_ada(time)
+        rows = [row for block in self.blocks for row in block.modulate(time, shared)]
+        rows += fold(self.final_block.norm, *self.time_ada_final(time).chunk(2, -1))
+        return torch.stack(rows, 1)
+
+    def _embed(self, x: Tensor, known: Known | None) -> Tensor:
+        given, flag = self.mask_embed[:, None].expand_as(x), torch.ones_like(x[:, :1])
+        if known is not None:
+            given = torch.where(known.regenerate, given, known.latent)
+            flag = flag * known.regenerate
+        return self.patch_embed["proj"](torch.cat([x, given, flag], 1)).transpose(1, 2).float()
+
+    def forward(
+        self, x: Tensor, modulation: Tensor, texts: Sequence[Text], known: Known | None = None
+    ) -> Tensor:
+        """The velocity of x (B, C, T) under each text: (texts, B, C, T).
+
+        `modulation` is one row of `modulate`, or (rows, B, 1, D) for a timestep per example.
+        """
+        h = self._embed(x, known).repeat(len(texts), 1, 1)
+        rope = rotation(x.shape[-1], self.sizes.width // self.sizes.heads, x.device)
+        rows = modulation.unbind()
+        skips: list[Tensor] = []
+        for index, block in enumerate(self.blocks):
+            skip = skips.pop() if index > self.sizes.depth else None
+            block_texts = [text[index] for text in texts]
+            h = block(h, skip, rows[6 * index : 6 * index + 6], block_texts, rope)
+            if index < self.sizes.depth:
+                skips.append(h)
+        return self.final_block(h, *rows[-2:]).unflatten(0, (len(texts), -1))

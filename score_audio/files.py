@@ -1,0 +1,63 @@
+"""Write files whole or not at all, and never over another."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from .errors import ScoreError
+
+
+@contextmanager
+def _staged(folder: Path, content: bytes) -> Iterator[Path]:
+    """A hidden file in `folder` with the whole content, removed unless it is renamed."""
+    staged = folder / f".{uuid.uuid4().hex}.part"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            staged.write_bytes(content)
+            yield staged
+        finally:
+            staged.unlink(missing_ok=True)
+    except OSError as error:
+        raise ScoreError(
+            f"Could not write to {folder}: {error.strerror}. "
+            "Free some space or choose another folder."
+        ) from None
+
+
+def require_writable(folder: Path) -> None:
+    """Fail before a long job rather than after it."""
+    with _staged(folder, b""):
+        pass
+
+
+def _move_to_free_name(file: Path, names: Iterable[str]) -> Path:
+    for name in names:
+        try:
+            file.with_name(name).touch(exist_ok=False)  # claims the name against other writers
+        except FileExistsError:
+            continue
+        try:
+            return file.replace(file.with_name(name))
+        except OSError:
+            file.with_name(name).unlink()
+            raise
+    raise FileExistsError(0, "no free name")
+
+
+def write_new(folder: Path, names: Iterable[str], content: bytes) -> Path:
+    """Write under the first of `names` that is free."""
+    with _staged(folder, content) as staged:
+        return _move_to_free_name(staged, names)
+
+
+def write_keeping_old(path: Path, content: bytes) -> Path | None:
+    """Write to exactly `path`. A different file already there is renamed, and returned."""
+    with _staged(path.parent, content) as staged:
+        kept = None
+        if path.exists() and path.read_bytes() != content:
+            kept = _move_to_free_name(path, (f"{path.stem}-{n}{path.suffix}" for n in count(1)))
+        staged.replace(path)
+        return kept

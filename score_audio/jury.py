@@ -1,0 +1,96 @@
+"""Put clips before the judges at one loudness, and remember what they said."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+
+from .audio import Clip
+from .loudness import matching_gain, rejection
+from .rewards.judge import Judge
+from .settings import MAX_CLIPS
+
+Key = TypeVar("Key", bound=Hashable)
+
+_SITTING_SAMPLES = 2**24  # audio held at once; each judge is loaded once per sitting
+
+
+class Entry(NamedTuple):
+    key: Hashable
+    clip: Clip
+    prompt: str
+
+
+@dataclass
+class Verdict:
+    rejection: str | None
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by fingerprint, by axis
+
+
+class Jury(Generic[Key]):
+    """A key must always stand for the same clip and prompt."""
+
+    def __init__(self) -> None:
+        self._verdicts: LRUCache[tuple[Hashable, bool], Verdict] = LRUCache(2 * MAX_CLIPS)
+        self.clips_scored = 0  # counted once per judge
+
+    def judge(
+        self,
+        keys: Sequence[Key],
+        load: Callable[[list[Key]], Iterable[Entry]],
+        judges: Sequence[Judge],
+        matched: bool,
+    ) -> dict[Key, Verdict]:
+        """Verdicts in the order of `keys`. `load` is asked only for clips that still lack one.
+
+        It may leave out clips that it cannot read; those get no verdict.
+        """
+        open_keys = [k for k in keys if any(self._lacks(k, matched, judge) for judge in judges)]
+        done = 0
+        for sitting in _sittings(self._admit(load(open_keys), matched)):
+            for judge in judges:
+                entries = [entry for entry in sitting if self._lacks(entry.key, matched, judge)]
+                before = done + len(sitting) - len(entries)
+                self._score(judge, entries, matched, before, len(open_keys))
+            done += len(sitting)
+        return {k: self._verdicts[k, matched] for k in keys if (k, matched) in self._verdicts}
+
+    def _lacks(self, key: Hashable, matched: bool, judge: Judge) -> bool:
+        verdict = self._verdicts.get((key, matched))
+        return verdict is None or not (verdict.rejection or judge.fingerprint in verdict.scores)
+
+    def _admit(self, entries: Iterable[Entry], matched: bool) -> Iterator[Entry]:
+        for key, clip, prompt in entries:
+            verdict = self._verdicts.setdefault((key, matched), Verdict(rejection(clip)))
+            if not verdict.rejection:
+                yield Entry(key, clip.mono().scaled(matching_gain(clip) if matched else 1), prompt)
+
+    def _score(
+        self, judge: Judge, entries: list[Entry], matched: bool, done: int, total: int
+    ) -> None:
+        def report() -> None:
+            judge.runtime.progress(f"Scoring with {judge.title}", done, total)
+
+        rows = judge.score([e.clip for e in entries], [e.prompt for e in entries], report)
+        for entry, scores in zip(entries, rows, strict=True):
+            verdict = self._verdicts[entry.key, matched]
+            verdict.scores[judge.fingerprint] = scores
+            if not all(map(math.isfinite, scores.values())):
+                verdict.rejection = f"{judge.title} gave no finite score"
+            self.clips_scored += 1
+            done += 1
+            report()
+
+
+def _sittings(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    sitting, samples = [], 0.0
+    for entry in entries:
+        sitting.append(entry)
+        samples += max(entry.clip.samples.numel(), 48_000 * entry.clip.seconds)  # once resampled
+        if samples >= _SITTING_SAMPLES:
+            yield sitting
+            sitting, samples = [], 0
+    if sitting:
+        yield sitting

@@ -1,0 +1,24 @@
+"""Where the built-in mini models are, and what they know."""
+
+from pathlib import Path
+
+GENERATOR = Path(__file__).parent / "generator.safetensors"
+CLAP = Path(__file__).parent / "clap"
+
+PROMPTS = (
+    "a dog barking",
+    "rain falling",
+    "sea waves",
+    "a baby crying",
+    "a clock ticking",
+    "a person sneezing",
+    "a helicopter flying",
+    "a chainsaw cutting",
+    "a rooster crowing",
+    "a fire crackling",
+)
+
+NOTICE = (
+    "These are the mini models, not EzAudio. They make rough audio of ten sounds: "
+    f"{', '.join(PROMPTS)}. Trained on ESC-10 (K. J. Piczak, CC BY 3.0)."
+)

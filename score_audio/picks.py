@@ -1,0 +1,84 @@
+"""Choosing among ranked takes: the listener's pick, and variations that differ."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .audio import Clip
+from .errors import ScoreError, require_count
+from .loudness import matching_gain
+from .settings import VARIATIONS
+from .takes import TakeId, Takes
+
+VERSION = 1
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def sound_key(takes: Takes) -> str:
+    """Changes with whatever would make a take's name stand for another sound."""
+    # Precision is left out: it changes a take only by rounding, and "auto" varies by machine.
+    recipe = {k: v for k, v in (takes.recipe or {}).items() if k not in ("model", "precision")}
+    numbers = {k: float(v) for k, v in recipe.items() if isinstance(v, int)}  # JSON drops ".0"
+    return digest([takes.prompt, recipe | numbers, takes.plan and takes.plan.seed])
+
+
+@dataclass(frozen=True)
+class Pick:
+    take: str
+    sound: str
+    search: str | None = None  # the settings that it was found under, apart from α
+
+    @staticmethod
+    def parse(text: str) -> "Pick | None":
+        if not text.strip():
+            return None
+        try:
+            saved = json.loads(text)
+            if saved["version"] > VERSION:
+                raise ScoreError("This pick was saved by a newer release of SCORE. Update it.")
+            return Pick(str(saved["take"]), str(saved["sound"]), saved.get("search"))
+        except (ValueError, LookupError, TypeError):
+            raise ScoreError("The saved pick is damaged. Clear it and pick again.") from None
+
+
+def with_pick(takes: Takes, pick: Pick | None) -> Takes:
+    """The takes with `picked` set, unless the pick belongs to another sound or cannot be used."""
+    if pick is None or pick.sound != sound_key(takes):
+        return takes
+    if takes.including and all(str(take.id) != pick.take for take in takes.ranked):
+        takes = takes.including(TakeId.parse(pick.take))
+    return replace(takes, picked=next((t for t in takes.usable if str(t.id) == pick.take), None))
+
+
+def with_variations(takes: Takes, count: int) -> Takes:
+    """The chosen take, then from the better takes each time the one least like those before."""
+    require_count("Variations", count, VARIATIONS)
+    if count == 1:
+        return replace(takes, variations=(takes.chosen,))
+    better = takes.usable[: max(2 * count, len(takes.usable) // 2)]
+    candidates = [takes.chosen, *(take for take in better if take != takes.chosen)]
+    sketches = torch.stack([_sketch(takes.audio(take)) for take in candidates])
+    order = [0]
+    while len(order) < min(count, len(candidates)):
+        nearest = torch.cdist(sketches, sketches[order]).amin(1)
+        nearest[order] = -1
+        order.append(int(nearest.argmax()))
+    return replace(takes, variations=tuple(candidates[index] for index in order))
+
+
+def _sketch(clip: Clip) -> Tensor:
+    """A coarse mel spectrogram at matched loudness: timbre and timing, but not level."""
+    import torchaudio
+
+    samples = clip.mono().scaled(matching_gain(clip)).resampled(24_000).samples
+    mel = torchaudio.transforms.MelSpectrogram(24_000, 1024, n_mels=32, pad_mode="constant")(
+        samples
+    )
+    return (F.adaptive_avg_pool1d(mel, 64) + 1e-2).log().flatten()

@@ -1,0 +1,62 @@
+"""Takes as small files to listen to, all at one loudness, in a folder of bounded size."""
+
+import io
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import soundfile
+import torch.nn.functional as F
+
+from .audio import Clip
+from .files import write_new
+from .loudness import matching_gain
+from .picks import digest
+from .takes import Take, Takes
+
+MAX_BYTES = 256 * 2**20  # beyond the takes on show
+WAVEFORM_POINTS = 64
+
+
+@dataclass(frozen=True)
+class Preview:
+    path: Path
+    size: int
+    seconds: float
+    waveform: list[int]  # peaks from 0 to 99
+
+
+class Previews:
+    def __init__(self, folder: Path, max_bytes: int = MAX_BYTES) -> None:
+        self.folder, self.max_bytes = folder, max_bytes
+        self._made: OrderedDict[str, Preview] = OrderedDict()  # least recently shown first
+
+    def of(self, takes: Takes) -> Iterator[tuple[Take, Preview]]:
+        sound = [takes.prompt, takes.recipe] if takes.recipe else None
+        for take in takes.usable:
+            name = digest([sound, str(take.id)]) + ".flac"
+            if name not in self._made or not self._made[name].path.exists():
+                self._made[name] = self._write(name, takes.audio(take))
+            self._made.move_to_end(name)
+            yield take, self._made[name]
+        older = list(self._made)[: -len(takes.usable)]
+        excess = sum(self._made[name].size for name in older) - self.max_bytes
+        for name in older:
+            if excess <= 0:
+                break
+            preview = self._made.pop(name)
+            preview.path.unlink(missing_ok=True)
+            excess -= preview.size
+
+    def _write(self, name: str, clip: Clip) -> Preview:
+        heard = clip.scaled(matching_gain(clip))
+        heard = heard.mono() if len(clip.samples) > 2 else heard
+        heard = heard.resampled(min(clip.sample_rate, 48_000))
+        buffer = io.BytesIO()
+        soundfile.write(buffer, heard.samples.T.numpy(), heard.sample_rate, "PCM_16", format="FLAC")
+        (self.folder / name).unlink(missing_ok=True)
+        path = write_new(self.folder, [name], buffer.getvalue())
+        peaks = F.adaptive_max_pool1d(clip.samples.abs().amax(0, keepdim=True), WAVEFORM_POINTS)[0]
+        waveform = (99 * peaks / peaks.max()).round().int().tolist()
+        return Preview(path, path.stat().st_size, clip.seconds, waveform)

@@ -1,0 +1,103 @@
+"""CLAP: how well a clip matches its prompt, as the cosine of their embeddings."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import AutoTokenizer, ClapModel
+
+from .. import hub, mini
+from ..errors import ScoreError
+from ..runtime import Runtime
+from ..weights import fingerprint, load_pretrained, read_weights, reading
+from . import clap_features, laion
+from .judge import Judge
+
+MAX_TOKENS = 77
+_HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/([\w.-]+\.pt))?")
+
+
+class ClapNetwork(nn.Module):
+    def __init__(self, model: ClapModel) -> None:
+        super().__init__()
+        self.model: Any = model
+        self.features = clap_features.ClapFeatures(self.model.config.audio_config.enable_fusion)
+
+    def embed_audio(self, windows: Tensor) -> Tensor:
+        never_longer = torch.zeros(len(windows), 1, dtype=torch.bool, device=windows.device)
+        heard = self.model.audio_model(self.features(windows), is_longer=never_longer)
+        return F.normalize(self.model.audio_projection(heard.pooler_output), dim=-1)
+
+    def embed_text(self, tokens: Tensor) -> Tensor:
+        read = self.model.text_model(tokens[None])
+        return F.normalize(self.model.text_projection(read.pooler_output), dim=-1)[0]
+
+
+class Clap(Judge):
+    title = "CLAP"
+    axes = ("clap",)
+    sample_rate = clap_features.SAMPLE_RATE
+    window_bytes = 60 * 2**20
+
+    def __init__(self, checkpoint: str | Path, runtime: Runtime) -> None:
+        """`checkpoint` is "mini", a hub id, a folder, or a LAION `.pt` on disk or on the hub."""
+        name, path = _locate(str(checkpoint), runtime)
+        with reading(path, "a CLAP model"):
+            if path.is_dir():
+                model, tokenizer_folder = load_pretrained(ClapModel, path), path
+            else:
+                config, weights = laion.convert(read_weights(path, "state_dict"))
+                model = load_pretrained(ClapModel, None, config=config, state_dict=weights)
+                tokenizer_folder = hub.find_folder(runtime, "clap", laion.TOKENIZER, weights=False)
+            self.tokenizer = AutoTokenizer.from_pretrained(
+                tokenizer_folder, trust_remote_code=False
+            )
+        super().__init__(name, fingerprint(model), runtime)
+        self.network = runtime.place(ClapNetwork(model))
+
+    def _tokens(self, prompt: str) -> Tensor:
+        tokens = self.tokenizer(prompt, verbose=False)["input_ids"]
+        if len(tokens) > MAX_TOKENS:
+            raise ScoreError(
+                f'"{prompt[:40]}..." is {len(tokens)} tokens long, and CLAP reads at most '
+                f"{MAX_TOKENS}. Shorten it to about 50 words."
+            )
+        return torch.tensor(tokens)
+
+    def check_prompt(self, prompt: str) -> None:
+        self._tokens(prompt)
+
+    def score_windows(self, windows: Sequence[Tensor], prompts: Sequence[str]) -> Tensor:
+        network = self.network.load(len(windows) * self.window_bytes)
+        device = self.network.device
+        texts = {p: network.embed_text(self._tokens(p).to(device)) for p in set(prompts)}
+        filled = torch.stack([clap_features.fill_window(window) for window in windows])
+        heard = network.embed_audio(filled.to(device))
+        return (heard * torch.stack([texts[prompt] for prompt in prompts])).sum(1, keepdim=True)
+
+
+def _locate(checkpoint: str, runtime: Runtime) -> tuple[str, Path]:
+    if checkpoint.lower() == "mini":
+        return "mini", mini.CLAP
+    places = [
+        Path(checkpoint).expanduser(),
+        *(f / checkpoint for f in runtime.model_folders("clap")),
+    ]
+    if path := next(filter(Path.exists, places), None):
+        if path.is_dir() and (missing := hub.missing_parts(path)):
+            raise ScoreError(f"{path} is not a whole CLAP model: add its {', '.join(missing)}.")
+        return path.absolute().name, path
+    hub_id = _HUB_ID.fullmatch(checkpoint)
+    if hub_id is None or hub_id[1].lower().endswith(".pt"):
+        raise ScoreError(
+            f"There is no CLAP model at {checkpoint}. Give a folder, a LAION .pt file, mini, or a "
+            "hub id such as laion/clap-htsat-unfused."
+        )
+    repo, file = hub_id.groups()
+    if file:
+        return checkpoint, hub.find_file(runtime, "clap", repo, file)
+    return checkpoint, hub.find_folder(runtime, "clap", repo)

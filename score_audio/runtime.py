@@ -1,0 +1,92 @@
+"""Where models run, in what batches, and who hears about progress. ComfyUI has its own subclass."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import torch
+from torch import nn
+
+from .errors import ScoreError
+
+Module = TypeVar("Module", bound=nn.Module)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+LARGEST_AUTOMATIC_BATCH = 16
+_CPU_WORKING_BYTES = 160 * 2**20  # larger batches are no faster there, and slower to cancel
+_GPU_WORKING_SHARE = 0.35
+
+
+class Placed(Generic[Module]):
+    """A model that goes to the device when it is needed."""
+
+    def __init__(self, module: Module, device: torch.device) -> None:
+        self.module = module.eval().requires_grad_(False)
+        self.device = device
+
+    def load(self, working_bytes: int = 0) -> Module:
+        """The model on its device, with `working_bytes` free beside it if that can be arranged."""
+        return self.module.to(self.device)
+
+
+class Runtime:
+    def __init__(self, device: torch.device | str | None = None) -> None:
+        accelerator = torch.accelerator.current_accelerator(check_available=True)
+        self.device = torch.device(device or accelerator or "cpu")
+
+    def place(self, module: Module) -> Placed[Module]:
+        return Placed(module, self.device)
+
+    def prefers_fp16(self) -> bool:
+        return self.device.type != "cpu"
+
+    def model_folders(self, kind: str) -> list[Path]:
+        """Where users put models of this kind by hand."""
+        return [Path(os.environ.get("SCORE_AUDIO_MODELS", "models")).absolute() / kind]
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        """Called often, so that it may raise to cancel the work."""
+
+    def working_bytes(self) -> float:
+        if self.device.type == "cuda":
+            return _GPU_WORKING_SHARE * torch.cuda.get_device_properties(self.device).total_memory
+        return _CPU_WORKING_BYTES if self.device.type == "cpu" else 2**30
+
+    def in_batches(
+        self,
+        items: Sequence[Item],
+        run: Callable[[Sequence[Item]], Iterable[Result]],
+        item_bytes: int,
+        batch_size: int | None = None,
+    ) -> Iterator[Result]:
+        """Yield one result per item. When memory runs out, halve the batch and go on."""
+        fitting = int(self.working_bytes() // max(item_bytes, 1))
+        size = batch_size or max(1, min(fitting, LARGEST_AUTOMATIC_BATCH))
+        done = 0
+        while done < len(items):
+            batch = items[done : done + size]
+            try:
+                with torch.inference_mode():
+                    results = list(run(batch))
+            except (RuntimeError, MemoryError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    raise ScoreError(
+                        f"Out of memory on {self.device}, even one take at a time. Close other "
+                        "programs that use it, ask for a shorter sound, or load a smaller model."
+                    ) from None
+                size = len(batch) // 2
+                continue
+            yield from results
+            done += len(batch)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # Only CUDA's allocator has an exception class of its own.
+    phrases = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
+    return isinstance(error, (torch.OutOfMemoryError, MemoryError)) or any(
+        phrase in str(error).lower() for phrase in phrases
+    )

@@ -1,0 +1,71 @@
+"""The search methods. Each is a function that spends a budget adding takes to a pool."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .composite import Reward
+from .errors import ScoreError
+from .pool import Pool
+from .settings import Plan
+from .sound import Sound
+from .takes import TakeId, Takes
+
+
+def naive(pool: Pool) -> None:
+    pool.add(pool.founders(1))
+
+
+def best_of_n(pool: Pool) -> None:
+    pool.add(pool.founders(pool.plan.budget))
+
+
+def evosearch(pool: Pool) -> None:
+    """Finish some founders, then at each level fork the best takes so far into mutated children."""
+    steps, budget, evolution = pool.sound.steps, pool.plan.budget, pool.plan.evolution
+    if steps < 2:
+        raise ScoreError("EvoSearch needs at least 2 steps. Raise them, or use Best-of-N.")
+    forks = fork_steps(pool.sound.source.signal, evolution.levels)
+    # Two at least, or their statistics would have no spread.
+    founders = max(2, int(budget * evolution.founder_share + 1e-9))
+    pool.add(pool.founders(founders), keep=forks)
+    steps_per_fork = (budget - founders) * steps // len(forks)
+    for fork in forks:
+        elites = pool.best(evolution.elites)
+        children = [
+            elites[n % len(elites)].child(fork, n // len(elites), evolution.mutation)
+            for n in range(steps_per_fork // (steps - fork))
+        ]
+        pool.add(children, keep=forks)
+
+
+def fork_steps(signal: Sequence[float], levels: Sequence[float]) -> list[int]:
+    """The steps nearest to the signal levels. Never the first: a child there is a stranger."""
+    inner = range(1, len(signal) - 1)
+    return sorted({min(inner, key=lambda step: abs(signal[step] - level)) for level in levels})
+
+
+METHODS = {"naive": naive, "best-of-n": best_of_n, "evosearch": evosearch}
+
+
+def search(sound: Sound, reward: Reward, plan: Plan) -> Takes:
+    """Spend the plan's budget, and rank every take that was finished."""
+    pool = Pool(sound, reward, plan)
+    METHODS[plan.method](pool)
+    sound.last_search = plan, pool.rounds
+    return pool.takes()
+
+
+def recall(sound: Sound, reward: Reward, plan: Plan, take: TakeId, alone: bool = True) -> Takes:
+    """Get a take back without a new search: among the last search's takes, if those are at hand.
+
+    Otherwise it is rendered on its own or, unless `alone` will do, after a search.
+    """
+    pool = Pool(sound, reward, plan)
+    if sound.last_search is not None and sound.last_search[0] == plan:
+        for takes in sound.last_search[1]:
+            pool.add(takes)
+        return replace(pool.including(take), recalled=True)
+    if not alone:
+        return search(sound, reward, plan)
+    pool.add([take])
+    return replace(pool.takes(), recalled=True, whole=False)

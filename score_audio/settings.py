@@ -1,0 +1,135 @@
+"""What users can set, with its defaults and limits. Light to import, for the nodes and --help."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from .errors import ScoreError, require_count, require_range
+
+SECONDS = (0.5, 10)
+STEPS = (1, 200)
+GUIDANCE = (1, 20)
+TAKES = (1, 1024)
+BATCH_SIZE = (1, 256)
+SEED = (0, 2**64 - 1)
+SHARE = (0, 1)
+FOUNDER_SHARE = (0.1, 0.9)
+ELITES = (1, 64)
+VARIATIONS = (1, 32)
+EXPORT_RATES = (8000, 192_000)
+EXPORT_LUFS = (-60, 0)
+SMALLEST_EVOLUTION = 4
+MAX_LEVELS = 16
+MAX_CLIPS = 100_000
+MAX_PROMPT_CHARACTERS = 2000
+
+DEFAULT_ALPHA = 0.5
+METHODS = ("naive", "best-of-n", "evosearch")
+PRECISIONS = ("auto", "fp16", "bf16", "fp32")
+AESTHETIC_AXES = ("pq", "cu", "ce", "pc")
+CLAP_MODELS = (
+    "laion/clap-htsat-unfused",
+    "laion/clap-htsat-fused",
+    "laion/larger_clap_general",
+    "lukewys/laion_clap/630k-audioset-best.pt",
+)
+ENCODINGS = ("wav24", "wav16", "wav32f", "flac24", "flac16")
+
+_UNREADABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
+
+
+def check_prompt(prompt: str) -> str:
+    """The prompt as the models read it. Their own token limits come later."""
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
+        raise ScoreError(
+            f"The prompt is {len(prompt)} characters long, and the limit is "
+            f"{MAX_PROMPT_CHARACTERS}. Shorten it to about 50 words."
+        )
+    words = _UNREADABLE.sub(" ", prompt).split()
+    if not words:
+        raise ScoreError('The prompt is empty. Describe a sound, such as "a dog barking".')
+    return " ".join(words)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How one take is made. The defaults are EzAudio's own."""
+
+    seconds: float = 10.0
+    steps: int = 100
+    guidance: float = 5.0
+    rescale: float = 0.75
+    eta: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_range("The length", self.seconds, SECONDS, " s")
+        require_count("Steps", self.steps, STEPS)
+        require_range("Guidance", self.guidance, GUIDANCE)
+        require_range("Rescale", self.rescale, SHARE)
+        require_range("Eta", self.eta, SHARE)
+
+
+MINI_SAMPLING = Sampling(seconds=2.0, steps=20, guidance=3.0)
+
+
+@dataclass(frozen=True)
+class Evolution:
+    """EvoSearch's settings."""
+
+    founder_share: float = 0.5
+    levels: tuple[float, ...] = (0.5, 0.75)
+    elites: int = 2
+    mutation: float = 0.2
+
+    def __post_init__(self) -> None:
+        require_range("The founder share", self.founder_share, FOUNDER_SHARE)
+        require_count("Elites", self.elites, ELITES)
+        require_range("Mutation", self.mutation, SHARE)
+        rising = all(low < high for low, high in pairwise([0, *self.levels, 1]))
+        if not rising or not 0 < len(self.levels) <= MAX_LEVELS:
+            raise ScoreError(
+                f"Levels must be 1 to {MAX_LEVELS} rising numbers between 0 and 1, such as "
+                f"0.5, 0.75; not {', '.join(map(str, self.levels)) or 'none'}."
+            )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to search. The budget is the denoiser calls of that many whole takes."""
+
+    method: str = "best-of-n"
+    budget: int = 16
+    seed: int = 0
+    matched: bool = True  # judge takes at one loudness, not as generated
+    evolution: Evolution = Evolution()
+    batch_size: int | None = field(default=None, compare=False)  # None fits it to the device
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ScoreError(f"The method must be one of {', '.join(METHODS)}: {self.method}.")
+        require_count("Takes", self.budget, TAKES)
+        require_count("The seed", self.seed, SEED)
+        if self.batch_size is not None:
+            require_count("The batch size", self.batch_size, BATCH_SIZE)
+        if self.method == "evosearch" and self.budget < SMALLEST_EVOLUTION:
+            raise ScoreError(
+                f"EvoSearch needs a budget of at least {SMALLEST_EVOLUTION} takes, not "
+                f"{self.budget}. Raise it, or use Best-of-N."
+            )
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """How takes are written to files."""
+
+    encoding: str = "wav24"
+    sample_rate: int | None = 48_000  # None keeps the take's own
+    lufs: float | None = None  # None keeps the take's level
+
+    def __post_init__(self) -> None:
+        if self.encoding not in ENCODINGS:
+            raise ScoreError(f"The format must be one of {', '.join(ENCODINGS)}: {self.encoding}.")
+        if self.sample_rate is not None:
+            require_count("The sample rate", self.sample_rate, EXPORT_RATES, " Hz")
+        if self.lufs is not None:
+            require_range("The loudness target", self.lufs, EXPORT_LUFS, " LUFS")

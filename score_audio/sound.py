@@ -1,0 +1,132 @@
+"""A Source with a memo of its takes, so that a search which reruns finds its work done."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby, pairwise
+
+import torch
+from cachetools import LRUCache
+from torch import Tensor
+
+from .audio import Clip
+from .diffusion import Source, State, keyed_noise, mutate
+from .errors import ScoreError
+from .jury import Jury
+from .runtime import Runtime
+from .settings import Plan
+from .takes import TakeId
+
+MEMO_BYTES = 2**30
+
+
+class Sound:
+    """Tensors that fall out of the memo are made again on demand; scores are small and stay."""
+
+    def __init__(self, source: Source, runtime: Runtime, memo_bytes: int = MEMO_BYTES) -> None:
+        self.source, self.runtime = source, runtime
+        self.steps = len(source.signal) - 1
+        self.jury: Jury[TakeId] = Jury()
+        self.denoiser_calls = 0
+        self.last_search: tuple[Plan, list[list[TakeId]]] | None = None  # its takes by round
+        self._memo: LRUCache[Hashable, tuple[Tensor, ...]] = LRUCache(memo_bytes, _size)
+
+    def cost(self, take: TakeId) -> int:
+        """Denoiser calls to make a take, given its parent."""
+        return (self.steps - take.fork_step) * self.source.calls_per_step
+
+    def latent(self, take: TakeId) -> Tensor:
+        return self._states([take], self.steps)[take].clean
+
+    def clip(self, take: TakeId) -> Clip:
+        return next(self.clips([take]))[1]
+
+    def clips(
+        self, takes: Sequence[TakeId], keep: Sequence[int] = (), batch_size: int | None = None
+    ) -> Iterator[tuple[TakeId, Clip]]:
+        """Takes as generated, in any order. States at the steps `keep` are stored for forking."""
+        missing = []
+        for take in takes:
+            if stored := self._memo.get((take, "audio")):
+                yield take, Clip(stored[0], self.source.sample_rate)
+            else:
+                missing.append(take)
+        states = self._states(missing, self.steps, keep, batch_size)
+        decoded = self.decode([states[take].clean for take in missing])
+        for take, clip in zip(missing, decoded, strict=True):
+            self._remember((take, "audio"), (clip.samples,))
+            yield take, clip
+
+    def decode(self, latents: Sequence[Tensor]) -> Iterator[Clip]:
+        def run(batch: Sequence[Tensor]) -> Tensor:
+            return self.source.decode(torch.stack(list(batch)))
+
+        rows = self.runtime.in_batches(latents, run, self.source.decode_bytes)
+        for done, samples in enumerate(rows, 1):
+            yield Clip(samples.clone(), self.source.sample_rate)
+            self.runtime.progress("Decoding", done, len(latents))
+
+    def _states(
+        self,
+        takes: Sequence[TakeId],
+        stop: int,
+        keep: Sequence[int] = (),
+        batch_size: int | None = None,
+    ) -> dict[TakeId, State]:
+        """Each take's state just before step `stop`."""
+        states = {t: State(*stored) for t in takes if (stored := self._memo.get((t, stop)))}
+        missing = [take for take in dict.fromkeys(takes) if take not in states]
+        for fork, group in groupby(missing, lambda take: take.fork_step):
+            stops = [fork, *(step for step in keep if fork < step < stop), stop]
+            states |= self._denoise(list(group), stops, batch_size)
+        return states
+
+    def _denoise(
+        self, takes: list[TakeId], stops: list[int], batch_size: int | None
+    ) -> dict[TakeId, State]:
+        """Run takes from their common first step, storing their states at each later stop."""
+        fork, length = stops[0], stops[-1] - stops[0]
+        if length < 1:
+            raise ScoreError(f"Take {takes[0]} forks after this sound's last step.")
+        parents = self._states([t.parent for t in takes if t.parent], fork, (), batch_size)
+        finished: dict[TakeId, State] = {}
+
+        def start(take: TakeId) -> Tensor:
+            noise = keyed_noise(self.source.shape, f"{take} start")
+            if take.parent is None:
+                return noise
+            return mutate(parents[take.parent], self.source.signal[fork], take.mutation, noise)
+
+        def run(batch: Sequence[TakeId]) -> list[State]:
+            done = len(finished) * length
+
+            def noise(step: int) -> Tensor:
+                return torch.stack([keyed_noise(self.source.shape, f"{t} {step}") for t in batch])
+
+            def after_step() -> None:
+                nonlocal done
+                done += len(batch)
+                self.denoiser_calls += len(batch) * self.source.calls_per_step
+                self.runtime.progress(stage, done, len(takes) * length)
+
+            x = torch.stack([start(take) for take in batch])
+            for first, stop in pairwise(stops):
+                x, clean = self.source.advance(x, range(first, stop), noise, after_step)
+                # Cloned, since a view would keep its whole batch in memory.
+                states = [State(a.clone(), b.clone()) for a, b in zip(x, clean, strict=True)]
+                for take, state in zip(batch, states, strict=True):
+                    self._remember((take, stop), state)
+            return states
+
+        stage = "Evolving takes" if fork else "Making takes"
+        self.runtime.progress(stage, 0, len(takes) * length)
+        rows = self.runtime.in_batches(takes, run, self.source.advance_bytes, batch_size)
+        for take, state in zip(takes, rows, strict=True):
+            finished[take] = state
+        return finished
+
+    def _remember(self, key: Hashable, tensors: tuple[Tensor, ...]) -> None:
+        if _size(tensors) <= self._memo.maxsize:
+            self._memo[key] = tensors
+
+
+def _size(tensors: tuple[Tensor, ...]) -> int:
+    return sum(tensor.nbytes for tensor in tensors)

@@ -1,0 +1,123 @@
+"""Takes: what names one, and a pool of them ranked by a reward."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .audio import Clip
+from .composite import Reward, best_first
+from .errors import ScoreError
+from .jury import Verdict
+from .settings import Plan
+
+EARLIER_RUN = -1  # the round of a take that was carried over into a pool
+_TAKE_ID = re.compile(r"\d{1,20}:\d{1,6}(/\d{1,4}~\d(\.\d+)?(e-\d+)?:\d{1,6}){0,16}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class TakeId:
+    """All of a generated take's randomness. With its sound, enough to render it again."""
+
+    seed: int
+    index: int  # the nth founder of this seed, or the nth child of its parent at this fork
+    parent: "TakeId | None" = None
+    fork_step: int = 0
+    mutation: float = 0.0
+
+    def child(self, fork_step: int, index: int, mutation: float) -> "TakeId":
+        return TakeId(self.seed, index, self, fork_step, float(mutation))
+
+    @staticmethod
+    def parse(text: str) -> "TakeId":
+        if not _TAKE_ID.fullmatch(text):
+            raise ScoreError(f'"{text[:60]}" does not name a take. A take is named like 0:3.')
+        founder, *generations = text.split("/")
+        seed, index = founder.split(":")
+        take = TakeId(int(seed), int(index))
+        for generation in generations:
+            fork_step, mutation, index = re.split("[~:]", generation)
+            if int(fork_step) <= take.fork_step or float(mutation) > 1:
+                raise ScoreError(f'"{text[:60]}" does not name a take: its lineage is impossible.')
+            take = take.child(int(fork_step), int(index), float(mutation))
+        return take
+
+    def __str__(self) -> str:
+        """This text keys the take's noise: changing it changes every take."""
+        if self.parent is None:
+            return f"{self.seed}:{self.index}"
+        return f"{self.parent}/{self.fork_step}~{self.mutation}:{self.index}"
+
+
+@dataclass(frozen=True)
+class Take:
+    id: TakeId | str  # imported audio goes by its name
+    number: int  # from 1, in the order made
+    round: int = 0  # of an evolution; founders are round 0
+    rejection: str | None = None
+    scores: dict[str, float] = field(default_factory=dict)  # raw, by label
+    parts: tuple[float, ...] = ()  # per term: z, or rank
+    reward: float | None = None
+
+
+@dataclass(frozen=True)
+class Takes:
+    ranked: list[Take]  # best first, rejected last
+    reward: Reward
+    prompt: str
+    matched: bool
+    audio: Callable[[Take], Clip]  # at its output level
+    recipe: dict[str, Any] | None = None  # None for imported audio
+    plan: Plan | None = None
+    nfe: int = 0  # denoiser calls from a cold start
+    nfe_done: int = 0  # those that this run had to make
+    including: Callable[[TakeId], "Takes"] | None = None  # these and one more of the same sound
+    recalled: bool = False  # found by an earlier search, perhaps under another reward
+    whole: bool = True  # false when a single take was rebuilt without its search
+    picked: Take | None = None
+    variations: tuple[Take, ...] = ()
+
+    @property
+    def best(self) -> Take:
+        return self.ranked[0]
+
+    @property
+    def chosen(self) -> Take:
+        return self.picked or self.best
+
+    @cached_property
+    def usable(self) -> list[Take]:
+        return [take for take in self.ranked if not take.rejection]
+
+
+def rank(judged: Sequence[tuple[TakeId | str, int, Verdict]], reward: Reward) -> list[Take]:
+    """Order (id, round, verdict) triples. Round 0 holds the first takes, and comes first."""
+    numbered = list(enumerate(judged, 1))
+    rejected = [
+        Take(id_, n, round_, v.rejection) for n, (id_, round_, v) in numbered if v.rejection
+    ]
+    valid = [(id_, n, round_, v) for n, (id_, round_, v) in numbered if not v.rejection]
+    if not valid:
+        reasons = Counter(take.rejection for take in rejected)
+        raise ScoreError(
+            f"Every take was rejected ({', '.join(f'{n} {why}' for why, n in reasons.items())}). "
+            "For generated takes try another prompt or seed, or fp32 precision if they are not "
+            "finite; for recordings check that they hold sound."
+        )
+    scores = np.array(
+        [[v.scores[term.judge.fingerprint][term.axis] for term in reward.terms] for *_, v in valid]
+    )
+    parts = reward.parts(scores, first=sum(round_ == 0 for _, _, round_, _ in valid))
+    rewards = reward.combine(parts).tolist()
+    labels = reward.labels
+    takes = [
+        Take(id_, n, round_, None, dict(zip(labels, raw, strict=True)), tuple(part), total)
+        for (id_, n, round_, _), raw, part, total in zip(
+            valid, scores.tolist(), parts.tolist(), rewards, strict=True
+        )
+    ]
+    return [takes[index] for index in best_first(rewards)] + rejected

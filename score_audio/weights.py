@@ -1,0 +1,103 @@
+"""Read checkpoints without running them, and check that they are what they should be."""
+
+import hashlib
+import pickle
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from .errors import ScoreError, first_line
+
+Weights = dict[str, Tensor]
+
+# Training checkpoints keep such values beside their weights. They are read as placeholders.
+_BYSTANDERS = ("numpy.", "argparse.Namespace", "pathlib.")
+
+
+class _Placeholder:
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+@contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Turn whatever a damaged or foreign model makes its loader raise into one message."""
+    try:
+        yield
+    except (
+        OSError, RuntimeError, ValueError, TypeError, LookupError, EOFError,
+        pickle.UnpicklingError, SafetensorError,
+    ) as error:  # fmt: skip
+        raise ScoreError(
+            f"{path} cannot be read as {what}: it is cut off, damaged or another kind of model "
+            f"({first_line(error).split('. ')[0]}). Download it again or choose another."
+        ) from None
+
+
+def read_weights(path: Path, entry: str) -> Weights:
+    """The tensors of a safetensors file, or of a pickle, under `entry` if it has one."""
+    if path.suffix.lower() == ".safetensors":
+        return load_file(path)
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    if code := [name for name in names if not name.startswith(_BYSTANDERS)]:
+        raise ScoreError(
+            f"{path} carries code ({', '.join(sorted(code))}), so it was not loaded. "
+            "Use a checkpoint that holds only weights."
+        )
+    with torch.serialization.safe_globals([(_Placeholder, name) for name in names]):
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    if not isinstance(content, Mapping) or not isinstance(content.get(entry, content), Mapping):
+        raise ValueError("no named tensors")
+    return {k: v for k, v in content.get(entry, content).items() if isinstance(v, Tensor)}
+
+
+def under(prefix: str, weights: Weights) -> Weights:
+    return {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+
+
+def assign(module: nn.Module, weights: Weights) -> None:
+    """Give a module, which may be on the meta device, exactly its weights in fp32."""
+    expected = module.state_dict()
+    if odd := sorted(expected.keys() ^ weights.keys()):
+        raise ValueError(f"{'no' if odd[0] in expected else 'unexpected'} tensor {odd[0]}")
+    if odd := [name for name in expected if expected[name].shape != weights[name].shape]:
+        raise ValueError(f"tensor {odd[0]} has the wrong shape")
+    module.load_state_dict({k: v.float() for k, v in weights.items()}, assign=True)
+
+
+def load_pretrained(model_class: Any, folder: Path | None, **options: Any) -> Any:
+    """transformers' loader, quiet, and strict where it would fill gaps with random weights."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            model, report = model_class.from_pretrained(folder, output_loading_info=True, **options)
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+    if missing := sorted(set(report["missing_keys"]) & dict(model.named_parameters()).keys()):
+        raise ValueError(f"no tensor {missing[0]}")
+    return model.float()
+
+
+def fingerprint(module: nn.Module) -> str:
+    """Names a set of weights by the start of each tensor, whatever its file, format and name."""
+    digests = [
+        hashlib.sha256(parameter.detach().flatten()[:16384].numpy().tobytes()).digest()
+        for parameter in module.parameters()
+        if parameter.dim() > 0
+    ]
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16]
