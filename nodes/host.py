@@ -1,0 +1,88 @@
+"""The library's Runtime inside ComfyUI: its memory manager, progress bar, Cancel and folders."""
+
+from functools import cache
+from pathlib import Path
+
+import comfy.model_management as memory
+import folder_paths
+import torch
+from comfy.model_patcher import ModelPatcher
+from comfy.utils import ProgressBar
+from comfy_execution.utils import get_executing_context
+from server import PromptServer
+
+from ..score_audio.errors import ScoreError
+from ..score_audio.runtime import Module, Placed, Runtime
+
+MODEL_KINDS = ("ezaudio", "clap", "audiobox", "score_statistics")
+
+
+def register_model_folders() -> None:
+    for kind in MODEL_KINDS:
+        folder_paths.add_model_folder_path(kind, str(Path(folder_paths.models_dir) / kind))
+
+
+def model_files(kind: str) -> list[str]:
+    """With forward slashes, so that a workflow opens on any system."""
+    return sorted(name.replace("\\", "/") for name in folder_paths.get_filename_list(kind))
+
+
+def model_path(kind: str, name: str) -> Path:
+    if (path := folder_paths.get_full_path(kind, name)) is None:
+        raise ScoreError(f"models/{kind} has no {name}. Put it there, then press R to refresh.")
+    return Path(path)
+
+
+def show_status(text: str) -> None:
+    """A line of text on the node that is running."""
+    context, server = get_executing_context(), PromptServer.instance
+    if context is not None and server.client_id is not None:
+        server.send_progress_text(text, context.node_id, server.client_id)
+
+
+class ScoreModel(torch.nn.Module):
+    """ModelPatcher sets attributes on its model that transformers' classes do not allow."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__()
+        self.inner = module
+
+
+class HostPlaced(Placed[Module]):
+    def __init__(self, module: Module, device: torch.device) -> None:
+        super().__init__(module, device)
+        self.patcher = ModelPatcher(ScoreModel(module), device, memory.unet_offload_device())
+
+    def load(self, working_bytes: int = 0) -> Module:
+        memory.load_models_gpu([self.patcher], memory_required=working_bytes, force_full_load=True)
+        return super().load()  # under --novram the host leaves plain torch layers behind
+
+
+class HostRuntime(Runtime):
+    def __init__(self) -> None:
+        super().__init__(memory.get_torch_device())
+        self._bar = ProgressBar(1)
+        self._shown: object = None
+
+    def place(self, module: Module) -> Placed[Module]:
+        return HostPlaced(module, self.device)
+
+    def prefers_fp16(self) -> bool:
+        return bool(memory.should_use_fp16(self.device))
+
+    def model_folders(self, kind: str) -> list[Path]:
+        return [Path(folder) for folder in folder_paths.get_folder_paths(kind)]
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        # The bar checks for Cancel only on the updates that its throttle lets through.
+        memory.throw_exception_if_processing_interrupted()
+        if (shown := (stage, get_executing_context())) != self._shown:
+            self._shown, self._bar = shown, ProgressBar(total)
+            if stage:
+                show_status(stage)
+        self._bar.update_absolute(done, total)
+
+
+@cache
+def runtime() -> HostRuntime:
+    return HostRuntime()

@@ -1,0 +1,198 @@
+"""Nodes that load EzAudio, describe a sound and make one plain take of it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from comfy_api.latest import io
+
+from ..score_audio import settings
+from ..score_audio.errors import ScoreError
+from ..score_audio.loudness import as_output
+from ..score_audio.settings import Sampling
+from ..score_audio.sound import Sound
+from ..score_audio.takes import TakeId
+from . import host, wires
+from .wires import CATEGORY, ModelWire, SoundWire, limits
+
+if TYPE_CHECKING:
+    from ..score_audio.ezaudio.model import EzAudio
+
+BUILT_IN = {"EzAudio-L": "l", "EzAudio-XL": "xl", "mini": "mini"}
+
+
+def _transformer_files() -> list[str]:
+    return [
+        name
+        for name in host.model_files("ezaudio")
+        if name.lower().endswith((".pt", ".pth", ".ckpt", ".safetensors"))
+        and not name.startswith("flan-t5")
+        and Path(name).name != "1m.pt"
+    ]
+
+
+class LoadEzAudio(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SCORE_LoadEzAudio",
+            display_name="Load EzAudio",
+            category=CATEGORY,
+            description="Loads the model that makes the takes, downloading it on first use.",
+            inputs=[
+                io.Combo.Input(
+                    "model",
+                    [*BUILT_IN, *_transformer_files()],
+                    tooltip="L is the paper's model and XL is larger. mini is a built-in toy that "
+                    "knows ten sounds. Files in models/ezaudio are listed too.",
+                ),
+                io.Combo.Input(
+                    "precision",
+                    list(settings.PRECISIONS),
+                    advanced=True,
+                    tooltip="auto is fp16 on a GPU that does it well, and otherwise fp32. Try fp32 "
+                    "if takes are rejected as not finite.",
+                ),
+            ],
+            outputs=[ModelWire.Output(display_name="model", tooltip="For Describe Sound.")],
+        )
+
+    @classmethod
+    def execute(cls, model: str, precision: str) -> io.NodeOutput:
+        from ..score_audio.ezaudio.model import load_ezaudio
+
+        named = BUILT_IN.get(model) or host.model_path("ezaudio", model)
+        loaded = load_ezaudio(named, host.runtime(), precision)
+        host.show_status("Mini model: ten sounds, rough audio" if named == "mini" else "Ready")
+        return io.NodeOutput(loaded)
+
+
+class DescribeSound(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SCORE_DescribeSound",
+            display_name="Describe Sound",
+            category=CATEGORY,
+            description="Says what to make. Its takes are remembered until something here changes.",
+            inputs=[
+                ModelWire.Input("model", tooltip="From Load EzAudio."),
+                io.String.Input(
+                    "prompt",
+                    multiline=True,
+                    default="a dog barking in the distance",
+                    placeholder="What should it sound like?",
+                    tooltip="What you want to hear, in plain English, up to about 50 words.",
+                ),
+                io.String.Input(
+                    "avoid", default="", tooltip="What you do not want to hear. Usually empty."
+                ),
+                io.Float.Input(
+                    "seconds",
+                    default=Sampling.seconds,
+                    **limits(settings.SECONDS),
+                    step=0.1,
+                    round=0.001,
+                    extra_dict={"precision": 3},
+                    tooltip="The length of each take. EzAudio makes at most 10 s.",
+                ),
+                io.Int.Input(
+                    "steps",
+                    default=Sampling.steps,
+                    **limits(settings.STEPS),
+                    tooltip="More steps take longer and may sound cleaner. Use 20 for mini.",
+                ),
+                io.Float.Input(
+                    "guidance",
+                    default=Sampling.guidance,
+                    **limits(settings.GUIDANCE),
+                    step=0.1,
+                    tooltip="How hard takes are pushed towards the prompt. At 1 they cost half as "
+                    "much and avoid has no effect. Use 3 for mini.",
+                ),
+                io.Float.Input(
+                    "rescale",
+                    default=Sampling.rescale,
+                    **limits(settings.SHARE),
+                    step=0.05,
+                    round=0.01,
+                    advanced=True,
+                    tooltip="Tames the harshness that strong guidance adds. 0 turns it off.",
+                ),
+                io.Float.Input(
+                    "eta",
+                    default=Sampling.eta,
+                    **limits(settings.SHARE),
+                    step=0.05,
+                    round=0.01,
+                    advanced=True,
+                    tooltip="How much fresh randomness each step adds.",
+                ),
+            ],
+            outputs=[SoundWire.Output(display_name="sound", tooltip="For SCORE Sampler.")],
+        )
+
+    @classmethod
+    def validate_inputs(cls, prompt: str | None) -> bool | str:
+        return wires.prompt_problem(prompt)
+
+    @classmethod
+    def execute(cls, model: "EzAudio", prompt: str, avoid: str, **sampling: Any) -> io.NodeOutput:
+        from ..score_audio.ezaudio.source import describe
+
+        source = describe(model, prompt, Sampling(**sampling), avoid)
+        host.show_status("Ready")
+        return io.NodeOutput(Sound(source, host.runtime()))
+
+
+class SampleSound(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SCORE_SampleSound",
+            display_name="Sample Sound",
+            category=CATEGORY,
+            description="Makes one take, with no search and no judging.",
+            inputs=[wires.sound_input(), wires.seed_input()],
+            outputs=[io.Latent.Output(display_name="latent", tooltip="For Decode Sound.")],
+        )
+
+    @classmethod
+    def execute(cls, sound: Sound, seed: int) -> io.NodeOutput:
+        latent = sound.latent(TakeId(seed, 0))
+        host.show_status("Done")
+        return io.NodeOutput({"samples": latent[None].clone()})
+
+
+class DecodeSound(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SCORE_DecodeSound",
+            display_name="Decode Sound",
+            category=CATEGORY,
+            description="Turns a take's latent into audio.",
+            inputs=[
+                wires.sound_input(),
+                io.Latent.Input("latent", tooltip="From Sample Sound or SCORE Sampler."),
+                wires.loudness_input(
+                    "matched brings the take to -23 LUFS. as generated keeps its level, unless "
+                    "it would clip."
+                ),
+            ],
+            outputs=[io.Audio.Output(display_name="audio", tooltip="The take.")],
+        )
+
+    @classmethod
+    def execute(cls, sound: Sound, latent: dict[str, Any], loudness: str) -> io.NodeOutput:
+        latents = latent["samples"]
+        if tuple(latents.shape[1:]) != sound.source.shape:
+            raise ScoreError(
+                f"This latent is {list(latents.shape[1:])}, but the sound's are "
+                f"{list(sound.source.shape)}. Wire in the sound that it was sampled from."
+            )
+        matched = loudness == wires.MATCHED
+        clips = [as_output(clip, matched) for clip in sound.decode(list(latents.cpu().float()))]
+        host.show_status("Done")
+        waveform = torch.stack([clip.samples for clip in clips])
+        return io.NodeOutput({"waveform": waveform, "sample_rate": sound.source.sample_rate})

@@ -1,0 +1,70 @@
+"""The wire types, and the inputs and conversions that several nodes share."""
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..score_audio import settings
+from ..score_audio.audio import Clip
+from ..score_audio.composite import loudness_name
+from ..score_audio.errors import ScoreError
+
+CATEGORY = "audio/SCORE"
+
+ModelWire = io.Custom("SCORE_EZAUDIO")
+SoundWire = io.Custom("SCORE_SOUND")
+RewardWire = io.Custom("SCORE_REWARD")
+TakesWire = io.Custom("SCORE_TAKES")
+
+Audio = dict[str, Any]
+MATCHED = loudness_name(True)
+
+
+def as_audio(clip: Clip) -> Audio:
+    """A copy, since other packs' nodes may write into what they are given."""
+    return {"waveform": clip.samples[None].clone(), "sample_rate": clip.sample_rate}
+
+
+def as_clips(audio: Audio) -> list[Clip]:
+    waveform = audio["waveform"]
+    if waveform.dim() != 3:
+        raise ScoreError(
+            f"AUDIO must be [batch, channels, samples], not {list(waveform.shape)}. "
+            "Check the node that made it."
+        )
+    return [Clip(samples.detach().cpu().float(), int(audio["sample_rate"])) for samples in waveform]
+
+
+def limits(pair: tuple[float, float]) -> dict[str, float]:
+    return {"min": pair[0], "max": pair[1]}
+
+
+def sound_input() -> io.Input:
+    return SoundWire.Input("sound", tooltip="The sound to make, from Describe Sound.")
+
+
+def reward_input() -> io.Input:
+    return RewardWire.Input("reward", tooltip="What makes a take good: one reward or a composite.")
+
+
+def seed_input() -> io.Input:
+    return io.Int.Input(
+        "seed",
+        default=0,
+        **limits(settings.SEED),
+        # The host's default, randomize, would make new takes whenever α moves.
+        control_after_generate=io.ControlAfterGenerate.fixed,
+        tooltip="Another seed gives other takes. Keep it fixed while you tune α.",
+    )
+
+
+def loudness_input(tooltip: str) -> io.Input:
+    return io.Combo.Input("loudness", [MATCHED, loudness_name(False)], tooltip=tooltip)
+
+
+def prompt_problem(prompt: str | None) -> bool | str:
+    """For validate_inputs, which sees None where the prompt comes by wire."""
+    try:
+        return prompt is None or bool(settings.check_prompt(prompt))
+    except ScoreError as error:
+        return str(error)

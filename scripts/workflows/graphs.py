@@ -1,0 +1,230 @@
+"""What each shipped workflow holds, and where."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from score_audio import mini, paper
+from score_audio.settings import MINI_SAMPLING
+
+MUTED = 2
+GAP, TITLE, MARGIN = 26, 30, 14
+
+
+@dataclass(eq=False)
+class Node:
+    type: str
+    height: int  # with room for its status line
+    widgets: dict[str, Any] = field(default_factory=dict)
+    wires: dict[str, tuple["Node", int]] = field(default_factory=dict)
+    mode: int = 0
+    title: str | None = None
+
+
+@dataclass
+class Group:
+    title: str
+    colour: str
+    nodes: list[Node]
+
+
+@dataclass
+class Workflow:
+    name: str
+    caption: str
+    method: str
+    columns: list[tuple[int, list[Group]]]  # width, groups from the top
+
+    def layout(self) -> dict[str, Any]:
+        order = [n for _, groups in self.columns for group in groups for n in group.nodes]
+        nodes, groups, x = [], [], 0
+        for width, column in self.columns:
+            y = 0
+            for group in column:
+                top, y = y, y + 44
+                for node in group.nodes:
+                    wires = {
+                        k: [order.index(source), slot] for k, (source, slot) in node.wires.items()
+                    }
+                    place = {"pos": [x + MARGIN, y + TITLE], "size": [width, node.height]}
+                    nodes.append(vars(node) | place | {"wires": wires})
+                    y += TITLE + node.height + GAP
+                box = [x, top, width + 2 * MARGIN, y - top]
+                groups.append({"title": group.title, "colour": group.colour, "box": box})
+                y += MARGIN
+            x += width + 3 * MARGIN
+        return {"nodes": nodes, "groups": groups}
+
+
+def _read_me(text: str, height: int = 270) -> Group:
+    return Group("Read me", "#6b6b6b", [Node("MarkdownNote", height, {"text": text}, title="Note")])
+
+
+def _sound(model: str, **described: Any) -> Group:
+    load = Node("SCORE_LoadEzAudio", 130, {"model": model})
+    describe = Node("SCORE_DescribeSound", 340, described, {"model": (load, 0)})
+    return Group("Sound", "#3f789e", [load, describe])
+
+
+def _judges(clap: str, scheme: str = "score", typed: bool = False) -> tuple[Group, list[Node]]:
+    """The group, and the nodes that give its rewards."""
+    loaders = {
+        "clap": Node("SCORE_LoadClapReward", 110, {"checkpoint": clap}),
+        "pq": Node("SCORE_LoadAestheticsReward", 110),
+    }
+    nodes, ends = [], []
+    for axis, loader in loaders.items():
+        if scheme in loaders and scheme != axis:
+            continue
+        nodes.append(loader)
+        if scheme == "score":
+            given = paper.ESTIMATED_STATISTICS[axis]
+            values = {
+                "statistics": "typed values",
+                "statistics.mean": given.mean,
+                "statistics.std": given.std,
+            }
+            title = "Standardize (estimated values)" if typed else None
+            wires = {"reward": (loader, 0)}
+            nodes.append(
+                Node(
+                    "SCORE_Standardize",
+                    110 if typed else 62,
+                    values if typed else {},
+                    wires,
+                    title=title,
+                )
+            )
+        ends.append(nodes[-1])
+    return Group("Judges", "#8a6d3b", nodes), ends
+
+
+def _mix(ends: list[Node], by_rank: bool = False) -> list[Node]:
+    if len(ends) == 1:
+        return []
+    wires = {"prompt_match": (ends[0], 0), "quality": (ends[1], 0)}
+    widgets = {"aggregation": "rank aggregation"} if by_rank else {}
+    return [Node("SCORE_CompositeReward", 110, widgets, wires)]
+
+
+def _listen(takes: tuple[Node, int]) -> tuple[Group, Group]:
+    audition = Node("SCORE_AuditionTakes", 600, wires={"takes": takes})
+    export = Node("SCORE_ExportTakes", 230, wires={"takes": (audition, 2)}, mode=MUTED)
+    return (
+        Group("Listen and pick", "#3f8f6b", [audition]),
+        Group("Export: Ctrl+M turns it on", "#6b6b6b", [export]),
+    )
+
+
+def _search(
+    name: str, caption: str, note: str, sound: Group, judges: tuple[Group, list[Node]],
+    by_rank: bool = False, **sampling: Any,
+) -> Workflow:  # fmt: skip
+    judges_group, ends = judges
+    mix = _mix(ends, by_rank)
+    wires = {"sound": (sound.nodes[-1], 0), "reward": ((mix or ends)[0], 0)}
+    method = sampling.get("method", "Best-of-N")
+    sampler = Node("SCORE_Sampler", 380 if method == "EvoSearch" else 290, sampling, wires)
+    listen, export = _listen((sampler, 2))
+    columns = [
+        (360, [sound, _read_me(note)]),
+        (290, [judges_group]),
+        (290, [Group("Search", "#8a4f7d", [*mix, sampler]), export]),
+        (780, [listen]),
+    ]
+    return Workflow(name, caption, method, columns)
+
+
+_TUNE = (
+    "Press **Run**. Then drag **alpha**: left favours quality, right the prompt, and the takes "
+    "re-rank at once. Click a take to hear it, and **Pick** to keep it. Nothing is saved until you "
+    "select Export Takes, press Ctrl+M and run again."
+)
+_CLAP = "laion/clap-htsat-unfused"
+_PROMPT = "a dog barking in the distance"
+
+
+def _paper_note(row: paper.Row) -> str:
+    theirs = ["EzAudio-L and 10 s (from its demo page)", "takes left at their own level"]
+    ours = ["100 steps, guidance 5, rescale 0.75 and eta 1 (EzAudio's defaults)"]
+    change = ""
+    if row.method != "naive":
+        ours += ["16 takes", *(["the CLAP checkpoint"] if row.scheme != "pq" else [])]
+    if row.scheme == "score":
+        theirs.append("alpha")
+        ours.append("each mean and std, which are **estimates** until you calibrate")
+    if row.method == "evosearch":
+        ours.append("founder share, levels, elites and mutation")
+        if row.scheme == "score":
+            change = " For the last two rows, set **alpha** to 0.25 or 0.75."
+    return (
+        f"**Table 1: {row.name}.**{change}\n\n**The paper's:** {'; '.join(theirs)}.\n\n"
+        f"**Ours, where it is silent:** {'; '.join(ours)}."
+    )
+
+
+def _paper(row: paper.Row) -> Workflow:
+    caption = row.name.removesuffix(" 0.5")
+    name, note, sound = (
+        f"Paper - {caption.replace(', ', ' ')}",
+        _paper_note(row),
+        _sound("EzAudio-L"),
+    )
+    if row.method == "naive":
+        described = {"sound": (sound.nodes[-1], 0)}
+        sample = Node("SCORE_SampleSound", 130, wires=described)
+        decode = Node(
+            "SCORE_DecodeSound",
+            130,
+            {"loudness": "as generated"},
+            described | {"latent": (sample, 0)},
+        )
+        preview = Node("PreviewAudio", 100, wires={"audio": (decode, 0)})
+        take = Group("One take", "#8a4f7d", [sample, decode, preview])
+        return Workflow(
+            name, caption, "naive", [(360, [_read_me(note)]), (360, [sound]), (320, [take])]
+        )
+    method = "EvoSearch" if row.method == "evosearch" else "Best-of-N"
+    judges = _judges(_CLAP, row.scheme, typed=True)
+    return _search(
+        name,
+        caption,
+        note,
+        sound,
+        judges,
+        row.scheme == "rank",
+        method=method,
+        loudness="as generated",
+    )
+
+
+def _rank_audio() -> Workflow:
+    files = [Node("LoadAudio", 140) for _ in range(3)]
+    judges, ends = _judges(_CLAP)
+    mix = _mix(ends)
+    wires = {f"clips.audio{index}": (file, 0) for index, file in enumerate(files)}
+    ranker = Node("SCORE_RankAudio", 290, wires=wires | {"reward": (mix[0], 0)})
+    listen, export = _listen((ranker, 1))
+    note = (
+        "Choose a file in each **Load Audio**, or wire in any other AUDIO; Rank Audio grows an "
+        f"input for each. Type what they should sound like.\n\n{_TUNE}"
+    )
+    columns = [
+        (360, [Group("Your audio", "#3f789e", files), _read_me(note, 200)]),
+        (290, [judges]),
+        (290, [Group("Rank", "#8a4f7d", [*mix, ranker]), export]),
+        (780, [listen]),
+    ]
+    return Workflow("Rank your audio", "Rank your audio", "imported", columns)
+
+
+def workflows() -> Iterator[Workflow]:
+    settings = {name: getattr(MINI_SAMPLING, name) for name in ("seconds", "steps", "guidance")}
+    sound = _sound("mini", prompt=mini.PROMPTS[0], **settings)
+    note = f"{_TUNE}\n\n{mini.NOTICE}"
+    yield _search("Quick start", "Quick start, mini models", note, sound, _judges("mini"), takes=12)
+    note = f"{_TUNE}\n\nThe first run downloads about 7 GB. Change the **seed** for new takes."
+    sound = _sound("EzAudio-L", prompt=_PROMPT)
+    yield _search("Everyday sound effect", "Everyday, EzAudio-L", note, sound, _judges(_CLAP))
+    yield _rank_audio()
+    yield from (_paper(row) for row in paper.ROWS if row.alpha == 0.5)
