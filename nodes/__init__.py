@@ -5,7 +5,13 @@ from comfy_api.latest import ComfyExtension, io
 from . import host
 from .audition import AuditionTakes
 from .export import ExportTakes
-from .rewards import CompositeReward, LoadAestheticsReward, LoadClapReward, Standardize
+from .rewards import (
+    CompositeReward,
+    LoadAestheticsReward,
+    LoadAqaReward,
+    LoadClapReward,
+    Standardize,
+)
 from .search import RankAudio, ScoreSampler
 from .sound import DecodeSound, DescribeSound, LoadEzAudio, SampleSound
 
@@ -22,6 +28,7 @@ class ScoreExtension(ComfyExtension):
             DecodeSound,
             LoadClapReward,
             LoadAestheticsReward,
+            LoadAqaReward,
             Standardize,
             CompositeReward,
             ScoreSampler,

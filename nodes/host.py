@@ -14,7 +14,7 @@ from server import PromptServer
 from ..score_audio.errors import ScoreError
 from ..score_audio.runtime import Module, Placed, Runtime
 
-MODEL_KINDS = ("ezaudio", "clap", "audiobox", "score_statistics")
+MODEL_KINDS = ("ezaudio", "clap", "audiobox", "aqa", "score_statistics")
 
 
 def register_model_folders() -> None:

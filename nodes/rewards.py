@@ -1,6 +1,6 @@
 """Nodes that load rewards, standardize them and mix them."""
 
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from comfy_api.latest import io
@@ -21,16 +21,18 @@ FIRST_TAKES, TYPED, CALIBRATED = "first takes", "typed values", "calibration fil
 RANK = "rank aggregation"
 
 
-def _clap_models() -> dict[str, str]:
-    """The entries of models/clap, each with the file that finds it."""
-    found = {}
-    for name in host.model_files("clap"):
-        path = PurePosixPath(name)
-        if path.suffix.lower() == ".pt":
-            found[name] = name
-        elif path.name == "config.json" and path.parent.name != "roberta-base":
-            found[f"{path.parent}/"] = name
-    return found
+def _installed(kind: str) -> list[str]:
+    """The `.pt` files of a models folder, and its model folders with a slash at the end."""
+    paths = [PurePosixPath(name) for name in host.model_files(kind)]
+    folders = [path.parent for path in paths if path.name == "config.json"]
+    files = [str(path) for path in paths if path.suffix.lower() == ".pt"]
+    return [f"{folder}/" for folder in folders if folder.name != "roberta-base"] + files
+
+
+def _installed_path(kind: str, name: str) -> Path:
+    if name.endswith("/"):
+        return host.model_path(kind, f"{name}config.json").parent
+    return host.model_path(kind, name)
 
 
 class LoadClapReward(io.ComfyNode):
@@ -44,7 +46,7 @@ class LoadClapReward(io.ComfyNode):
             inputs=[
                 io.Combo.Input(
                     "checkpoint",
-                    [*settings.CLAP_MODELS, "mini", *_clap_models()],
+                    [*settings.CLAP_MODELS, "mini", *_installed("clap")],
                     tooltip="Downloaded on first use. mini is a built-in toy that knows ten "
                     "sounds. Folders and LAION .pt files in models/clap are listed too.",
                 )
@@ -57,8 +59,7 @@ class LoadClapReward(io.ComfyNode):
         from ..score_audio.rewards.clap import Clap
 
         if checkpoint not in (*settings.CLAP_MODELS, "mini"):
-            path = host.model_path("clap", _clap_models().get(checkpoint, checkpoint))
-            checkpoint = str(path.parent if checkpoint.endswith("/") else path)
+            checkpoint = str(_installed_path("clap", checkpoint))
         reward = single(Clap(checkpoint, host.runtime()))
         host.show_status("Mini model: knows ten sounds" if checkpoint == "mini" else "Ready")
         return io.NodeOutput(reward)
@@ -87,6 +88,48 @@ class LoadAestheticsReward(io.ComfyNode):
         from ..score_audio.rewards.aesthetics import Aesthetics
 
         reward = single(Aesthetics(host.runtime()), AXES[axis])
+        host.show_status("Ready")
+        return io.NodeOutput(reward)
+
+
+class LoadAqaReward(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SCORE_LoadAqaReward",
+            display_name="Load AQA Reward",
+            category=CATEGORY,
+            description="Asks Audio Flamingo 3 whether a take contains its prompt. "
+            "Running it downloads about 17 GB under a non-commercial licence.",
+            inputs=[
+                io.Combo.Input(
+                    "checkpoint",
+                    [settings.AQA_MODEL, *_installed("aqa")],
+                    tooltip="About 17 GB, for non-commercial use only, downloaded when this node "
+                    "first runs. Folders in models/aqa are listed too.",
+                ),
+                io.String.Input(
+                    "question",
+                    default=settings.AQA_QUESTION,
+                    tooltip="Asked about each take, with your prompt in place of {prompt}.",
+                ),
+                io.String.Input(
+                    "answer",
+                    default=settings.AQA_ANSWER,
+                    advanced=True,
+                    tooltip="The one word whose probability is the score.",
+                ),
+            ],
+            outputs=[RewardWire.Output(display_name="reward", tooltip="A probability, 0 to 1.")],
+        )
+
+    @classmethod
+    def execute(cls, checkpoint: str, question: str, answer: str) -> io.NodeOutput:
+        from ..score_audio.rewards.aqa import Aqa
+
+        if checkpoint != settings.AQA_MODEL:
+            checkpoint = str(_installed_path("aqa", checkpoint))
+        reward = single(Aqa(checkpoint, host.runtime(), question, answer))
         host.show_status("Ready")
         return io.NodeOutput(reward)
 

@@ -125,6 +125,7 @@ class ScoreSampler(io.ComfyNode):
         batch_size: int,
         method: dict[str, Any],
         held: dict[str, Any] | None = None,
+        **_settings_of_other_methods: Any,
     ) -> io.NodeOutput:
         name = METHODS[method.pop("method")]
         matched = loudness == wires.MATCHED

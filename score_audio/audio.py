@@ -1,6 +1,7 @@
 """Audio in memory, and reading it from files."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from .errors import ScoreError
 
-EXTENSIONS = (".wav", ".wave", ".bwf", ".aif", ".aiff", ".aifc", ".flac", ".ogg", ".oga", ".opus", ".mp3")  # fmt: skip
+_SUFFIX = re.compile(r"\.(wave?|bwf|aif[fc]?|flac|og[ga]|opus|mp3)", re.IGNORECASE)
 MAX_SECONDS = 600
 MAX_SAMPLES = 2**28  # over all channels: 1 GiB
 SAMPLE_RATES = (4000, 768_000)
@@ -89,4 +90,4 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def is_audio(path: Path) -> bool:
-    return path.suffix.lower() in EXTENSIONS
+    return bool(_SUFFIX.fullmatch(path.suffix))

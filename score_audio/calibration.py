@@ -42,9 +42,9 @@ class Calibration:
             raise ScoreError(f"The statistics have no {term.axis.upper()}. Calibrate again.")
         if measured.fingerprint != term.judge.fingerprint:
             raise ScoreError(
-                f"The statistics were measured with {measured.checkpoint} ({measured.fingerprint}), "
-                f"but the reward uses {term.judge.checkpoint} ({term.judge.fingerprint}). "
-                "Load that checkpoint, or calibrate again with this one."
+                f"The statistics were measured with {measured.checkpoint} "
+                f"({measured.fingerprint}), but the reward uses {term.judge.checkpoint} "
+                f"({term.judge.fingerprint}). Load that checkpoint, or calibrate with this one."
             )
         return standardize(reward, Statistics(measured.mean, measured.std, self.matched))
 

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -17,7 +17,7 @@ MAX_BYTES = 64 * 2**20
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 _HEADERS = {
-    "caption": ("caption", "captions", "caption1", "prompt", "description", "text"),
+    "caption": ("caption", "captions", "caption1", "prompt", "prompts", "description", "text"),
     "file": ("file", "filename", "files", "path", "filepath", "audio", "audiofile", "audiopath"),
     "youtube": ("youtubeid",),
     "start": ("starttime",),
@@ -33,23 +33,41 @@ class Caption:
     names: tuple[str, ...]  # that its audio file may go by
 
 
-def read_captions(path: Path) -> list[Caption]:
-    """A CSV of file and caption, or AudioCaps' own, of which each clip's first caption is used."""
+@dataclass(frozen=True)
+class _Table:
+    separator: str
+    columns: dict[str, int]  # by role
+    header: list[str]
+    text: str
+    skipped: int = 0  # rows down to the header
+
+    @property
+    def rows(self) -> Iterator[Row]:
+        below = islice(_rows(self.text, self.separator), self.skipped, None)
+        return (row for row in below if row[1] != self.header)  # joined files repeat theirs
+
+
+def read_captions(path: Path, nth: int = 1) -> list[Caption]:
+    """A CSV with a caption column, or one prompt a line. AudioCaps' gives each clip's nth."""
     text = _read_text(path)
     try:
-        separator, columns, width, rows = _find_table(text, path)
-        captions = [_caption(row, columns, width, separator, path) for row in rows]
+        table = _with_header(text) or _files_then_captions(text)
+        captions = (
+            [_caption(row, table, path) for row in table.rows] if table else _lines(text, path)
+        )
     except csv.Error as error:
         raise ScoreError(
             f'{path} is not valid CSV ({error}). Look for an unpaired " mark.'
         ) from None
-    if "youtube" in columns:
-        by_clip: dict[str, Caption] = {}
+    if table and "youtube" in table.columns:
+        by_clip = defaultdict(list)
         for caption in captions:
-            by_clip.setdefault(caption.names[0], caption)
-        captions = list(by_clip.values())
+            by_clip[caption.names[0]].append(caption)
+        if any(len(choices) < nth for choices in by_clip.values()):
+            raise ScoreError(f"Not every clip in {path} has {nth} captions. Choose an earlier one.")
+        captions = [choices[nth - 1] for choices in by_clip.values()]
     if not captions:
-        raise ScoreError(f"{path} has a header but no captions.")
+        raise ScoreError(f"{path} has no captions.")
     return captions
 
 
@@ -73,8 +91,9 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
             yield reader.line_num, cells
 
 
-def _find_table(text: str, path: Path) -> tuple[str, dict[str, int], int, Iterator[Row]]:
-    """The separator, each role's column, the number of columns, and the rows of data."""
+def _with_header(text: str) -> _Table | None:
+    """By whichever separator and line name the most columns."""
+    tables = []
     for separator in _SEPARATORS:
         for index, (_, cells) in enumerate(islice(_rows(text, separator), _ROWS_ABOVE_HEADER)):
             names = [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
@@ -84,47 +103,68 @@ def _find_table(text: str, path: Path) -> tuple[str, dict[str, int], int, Iterat
                 for name in reversed(choices)
                 if name in names
             }
-            if "caption" in columns and ("file" in columns or "youtube" in columns):
-                rows = islice(_rows(text, separator), index + 1, None)
-                return separator, columns, len(cells), (row for row in rows if row[1] != cells)
-    for separator in _SEPARATORS:  # no header: a file name, then its caption
-        first = next(_rows(text, separator), (0, []))[1]
+            if "caption" in columns:
+                tables.append(_Table(separator, columns, cells, text, skipped=index + 1))
+    return max(tables, key=lambda table: (len(table.columns), len(table.header)), default=None)
+
+
+def _files_then_captions(text: str) -> _Table | None:
+    for separator in _SEPARATORS:
+        _, first = next(_rows(text, separator), (0, []))
         if len(first) >= 2 and is_audio(Path(first[0].strip())):
-            return separator, {"file": 0, "caption": 1}, 2, _rows(text, separator)
-    raise ScoreError(
-        f'{path} has no header that names its columns. Start it with the line "file,caption", '
-        "or use AudioCaps' own CSV."
-    )
+            return _Table(separator, {"file": 0, "caption": 1}, ["file", "caption"], text)
+    return None
 
 
-def _caption(row: Row, columns: dict[str, int], width: int, separator: str, path: Path) -> Caption:
-    line, cells = row
+def _lines(text: str, path: Path) -> list[Caption]:
+    lines = list(filter(None, map(_tidy, text.split("\n"))))
+    for separator in _SEPARATORS:
+        widths = {len(cells) for _, cells in _rows(text, separator)}
+        # Prose has a space after its commas, and tables do not.
+        if min(widths, default=0) > 1 and not (separator in ",;" and f"{separator} " in lines[0]):
+            raise ScoreError(
+                f"{path} looks like a table, but no header names its caption column. "
+                'Start it with a line such as "file,caption".'
+            )
+    quoted = re.compile(r'"((?:[^"]|"")*)"')  # as a spreadsheet saves a cell that holds a comma
+    return [
+        Caption(cell[1].replace('""', '"') if (cell := quoted.fullmatch(line)) else line, ())
+        for line in lines
+    ]
+
+
+def _tidy(text: str) -> str:
+    return " ".join(text.split()).strip(f"{_SEPARATORS} ")
+
+
+def _caption(row: Row, table: _Table, path: Path) -> Caption:
+    (line, cells), columns, width = row, table.columns, len(table.header)
     if len(cells) > width:
         if columns["caption"] != width - 1:
             raise ScoreError(
                 f"Line {line} of {path} has more columns than the header. "
-                f"Put quotes around a caption that contains {separator!r}."
+                f"Put quotes around a caption that contains {table.separator!r}."
             )
-        cells = [*cells[: width - 1], f"{separator} ".join(cells[width - 1 :])]  # typed unquoted
+        cells = [*cells[: width - 1], f"{table.separator} ".join(cells[width - 1 :])]  # unquoted
     cell = {role: cells[at].strip() if at < len(cells) else "" for role, at in columns.items()}
-    if "\n" in cell["caption"] and is_audio(
-        Path(cell["caption"].split("\n")[1].split(separator)[0])
-    ):
+    swallowed = cell["caption"].split("\n")[1:]
+    if len(swallowed) > 2 or any(is_audio(Path(s.split(table.separator)[0])) for s in swallowed):
         raise ScoreError(f'The caption that ends on line {line} of {path} has an unpaired " mark.')
-    name = cell.get("file") or cell.get("youtube")
-    if not name or not cell["caption"]:
-        raise ScoreError(
-            f"Line {line} of {path} has no {'caption' if name else 'file'}. Fill it in or remove it."
-        )
-    names = [name]
-    if not cell.get("file"):
-        start = cell.get("start", "")
-        stems = [f"{name}_{start}", name]
-        if start.isdecimal():
-            end = int(start) + 10
-            stems += [f"{name}_{start}.000_{end}.000", f"{name}_{int(start) * 1000}_{end * 1000}"]
-        names = [*stems, *(f"Y{stem}" for stem in stems), cell.get("audiocap", name)]
-    return Caption(" ".join(cell["caption"].split()), tuple(names))
+    for role in ("caption", "file" if "file" in columns else "youtube"):
+        if cell.get(role) == "":
+            raise ScoreError(f"Line {line} of {path} has no {role}. Add it or drop the row.")
+    return Caption(_tidy(cell["caption"]), _file_names(cell))
+
+
+def _file_names(cell: dict[str, str]) -> tuple[str, ...]:
+    if "youtube" not in cell or "file" in cell:
+        return (cell["file"],) if "file" in cell else ()
+    clip, start = cell["youtube"], cell.get("start", "")
+    stems = [f"{clip}_{start}", clip]  # as AudioCaps' various downloaders name them
+    if start.isdecimal():
+        end = int(start) + 10
+        stems += [f"{clip}_{start}.000_{end}.000", f"{clip}_{int(start) * 1000}_{end * 1000}"]
+    return *stems, *(f"Y{stem}" for stem in stems), cell.get("audiocap", clip)
 
 
 class AudioFolder:
@@ -162,3 +202,23 @@ class AudioFolder:
 def _parts(path: str) -> tuple[str, ...]:
     composed = unicodedata.normalize("NFC", path)  # macOS stores accents apart from their letters
     return PurePosixPath(composed.replace("\\", "/").casefold()).parts
+
+
+def find_audio(
+    captions: list[Caption], folder: Path, report: Callable[[str], None]
+) -> list[tuple[Path, str]]:
+    """The captions that have a recording, each with it. The rest are counted and reported."""
+    if not captions[0].names:
+        raise ScoreError('The captions name no files. Give them a header such as "file,caption".')
+    audio = AudioFolder(folder)
+    files = [audio.find(caption) for caption in captions]
+    missing = [c.names[0] for c, file in zip(captions, files, strict=True) if file is None]
+    if len(missing) == len(captions):
+        raise ScoreError(
+            f'None of the captions\' audio is in {folder}; the first is "{missing[0]}". '
+            "Point --audio at the folder that holds it."
+        )
+    if missing:
+        examples = ", ".join(missing[:3]) + (", ..." if len(missing) > 3 else "")
+        report(f"{len(missing)} of {len(captions)} clips are missing from {folder}: {examples}")
+    return [(file, c.text) for c, file in zip(captions, files, strict=True) if file]

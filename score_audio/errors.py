@@ -1,8 +1,12 @@
-"""The one exception that users are meant to read."""
+"""The exceptions that users are meant to read."""
 
 
 class ScoreError(Exception):
     """A problem that the user can fix. The message says how."""
+
+
+class AllRejected(ScoreError):
+    """No take of a pool could be judged."""
 
 
 def require_range(name: str, value: float, limits: tuple[float, float], unit: str = "") -> None:

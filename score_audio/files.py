@@ -53,6 +53,12 @@ def write_new(folder: Path, names: Iterable[str], content: bytes) -> Path:
         return _move_to_free_name(staged, names)
 
 
+def write_replacing(path: Path, content: bytes) -> None:
+    """For files that follow from others, where an older version holds nothing to lose."""
+    with _staged(path.parent, content) as staged:
+        staged.replace(path)
+
+
 def write_keeping_old(path: Path, content: bytes) -> Path | None:
     """Write to exactly `path`. A different file already there is renamed, and returned."""
     with _staged(path.parent, content) as staged:

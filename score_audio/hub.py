@@ -13,7 +13,8 @@ from tqdm import tqdm
 from .errors import ScoreError, first_line
 from .runtime import Runtime
 
-_SMALL_FILES = ["*.json", "*.txt", "*.model"]
+REPO_PATTERN = r"\w[\w.-]*/\w[\w.-]*"
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 _TOKENIZERS = ("tokenizer.json", "vocab.json", "spiece.model")
 
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .composite import Statistics
+from .composite import Reward, Statistics, composite
 
 # The paper does not print its statistics. The means are its naive row; the spreads are estimates.
 ESTIMATED_STATISTICS = {"clap": Statistics(0.65, 0.10), "pq": Statistics(5.73, 0.80)}
 METRICS = ("fd", "is", "clap", "aqa", "pq", "cu", "ce")
+MATCHED_LOUDNESS = False  # it judges takes as generated
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,12 @@ class Row:
     scheme: Literal["none", "clap", "pq", "rank", "score"]
     reported: tuple[float, ...]  # means, in the order of METRICS
     alpha: float = 0.5
+
+    def reward(self, clap: Reward, pq: Reward) -> Reward:
+        """From the two standardized rewards. Standardizing changes no single reward's order."""
+        if self.scheme in ("clap", "pq"):
+            return clap if self.scheme == "clap" else pq
+        return composite(clap, pq, self.alpha, by_rank=self.scheme == "rank")
 
 
 ROWS = (

@@ -19,6 +19,7 @@ VARIATIONS = (1, 32)
 EXPORT_RATES = (8000, 192_000)
 EXPORT_LUFS = (-60, 0)
 SMALLEST_EVOLUTION = 4
+SEEDS = (1, 100)
 MAX_LEVELS = 16
 MAX_CLIPS = 100_000
 MAX_PROMPT_CHARACTERS = 2000
@@ -33,6 +34,10 @@ CLAP_MODELS = (
     "laion/larger_clap_general",
     "lukewys/laion_clap/630k-audioset-best.pt",
 )
+AQA_MODEL = "nvidia/audio-flamingo-3-hf"
+AQA_QUESTION = "Does this audio contain {prompt}?"
+AQA_ANSWER = "Yes"
+OPTIONAL_METRICS = ("fd", "is", "aqa")
 ENCODINGS = ("wav24", "wav16", "wav32f", "flac24", "flac16")
 
 _UNREADABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")

@@ -11,7 +11,7 @@ import numpy as np
 
 from .audio import Clip
 from .composite import Reward, best_first
-from .errors import ScoreError
+from .errors import AllRejected, ScoreError
 from .jury import Verdict
 from .settings import Plan
 
@@ -103,7 +103,7 @@ def rank(judged: Sequence[tuple[TakeId | str, int, Verdict]], reward: Reward) ->
     valid = [(id_, n, round_, v) for n, (id_, round_, v) in numbered if not v.rejection]
     if not valid:
         reasons = Counter(take.rejection for take in rejected)
-        raise ScoreError(
+        raise AllRejected(
             f"Every take was rejected ({', '.join(f'{n} {why}' for why, n in reasons.items())}). "
             "For generated takes try another prompt or seed, or fp32 precision if they are not "
             "finite; for recordings check that they hold sound."

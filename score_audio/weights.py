@@ -2,6 +2,9 @@
 
 import hashlib
 import pickle
+import re
+import struct
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +20,21 @@ from .errors import ScoreError, first_line
 Weights = dict[str, Tensor]
 
 # Training checkpoints keep such values beside their weights. They are read as placeholders.
-_BYSTANDERS = ("numpy.", "argparse.Namespace", "pathlib.")
+_BYSTANDERS = (
+    "numpy.dtype",
+    "numpy.ndarray",
+    *(
+        f"numpy.{core}.multiarray.{name}"
+        for core in ("core", "_core")
+        for name in ("scalar", "_reconstruct")
+    ),
+    *(
+        f"{module}.{name}"
+        for module in ("pathlib", "pathlib._local")
+        for name in ("PosixPath", "WindowsPath")
+    ),
+    "argparse.Namespace",
+)
 
 
 class _Placeholder:
@@ -35,7 +52,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
         yield
     except (
         OSError, RuntimeError, ValueError, TypeError, LookupError, EOFError,
-        pickle.UnpicklingError, SafetensorError,
+        pickle.UnpicklingError, struct.error, SafetensorError,
     ) as error:  # fmt: skip
         raise ScoreError(
             f"{path} cannot be read as {what}: it is cut off, damaged or another kind of model "
@@ -47,14 +64,16 @@ def read_weights(path: Path, entry: str) -> Weights:
     """The tensors of a safetensors file, or of a pickle, under `entry` if it has one."""
     if path.suffix.lower() == ".safetensors":
         return load_file(path)
-    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    if code := [name for name in names if not name.startswith(_BYSTANDERS)]:
-        raise ScoreError(
-            f"{path} carries code ({', '.join(sorted(code))}), so it was not loaded. "
-            "Use a checkpoint that holds only weights."
-        )
-    with torch.serialization.safe_globals([(_Placeholder, name) for name in names]):
-        content = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    try:
+        with torch.serialization.safe_globals([(_Placeholder, name) for name in _BYSTANDERS]):
+            content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except pickle.UnpicklingError as error:
+        if code := re.search(r"GLOBAL (\S+)", str(error)):
+            raise ScoreError(
+                f"{path} carries code ({code[1]}), so it was not loaded. "
+                "Use a checkpoint that holds only weights."
+            ) from None
+        raise ValueError("not a PyTorch file") from None  # torch's text suggests running it anyway
     if not isinstance(content, Mapping) or not isinstance(content.get(entry, content), Mapping):
         raise ValueError("no named tensors")
     return {k: v for k, v in content.get(entry, content).items() if isinstance(v, Tensor)}
@@ -90,14 +109,16 @@ def load_pretrained(model_class: Any, folder: Path | None, **options: Any) -> An
             logging.enable_progress_bar()
     if missing := sorted(set(report["missing_keys"]) & dict(model.named_parameters()).keys()):
         raise ValueError(f"no tensor {missing[0]}")
-    return model.float()
+    return model
 
 
-def fingerprint(module: nn.Module) -> str:
+def fingerprint(module: nn.Module, *settings: str) -> str:
     """Names a set of weights by the start of each tensor, whatever its file, format and name."""
     digests = [
-        hashlib.sha256(parameter.detach().flatten()[:16384].numpy().tobytes()).digest()
+        hashlib.sha256(parameter.detach().flatten()[:16384].float().numpy().tobytes()).digest()
         for parameter in module.parameters()
         if parameter.dim() > 0
     ]
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16]
+    return hashlib.sha256(b"".join([*sorted(digests), "\n".join(settings).encode()])).hexdigest()[
+        :16
+    ]

@@ -2,10 +2,10 @@
 
 import argparse
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__, settings
-from ..settings import Delivery, Plan
+from ..settings import Delivery, Plan, Sampling
 
 
 class _Parser(argparse.ArgumentParser):
@@ -17,6 +17,19 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def sampling_overrides(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The sampling settings that were typed, checked before any model is loaded."""
+    typed = {name: getattr(arguments, name) for name in ("seconds", "steps", "guidance")}
+    overrides = {name: value for name, value in typed.items() if value is not None}
+    Sampling(**overrides)
+    return overrides
+
+
+def chosen_clap(arguments: argparse.Namespace) -> str:
+    with_mini = getattr(arguments, "model", "").lower() == "mini"
+    return arguments.clap or ("mini" if with_mini else settings.CLAP_MODELS[0])
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="score-audio", description="Find the best sound effect for a prompt.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -25,6 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("generate", "make takes of a prompt and rank them", _generate),
         ("rank", "rank existing audio files against a prompt", _rank),
         ("calibrate", "measure reward statistics on captioned recordings", _calibrate),
+        ("evaluate", "reproduce the paper's table and figures", _evaluate),
         ("replay", "render an exported take again from the recipe inside it", _replay),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
@@ -33,14 +47,17 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _judging(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
+def _clap(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--clap",
         metavar="ID|PATH|mini",
         help=f"a hub id, a folder, a LAION .pt file or mini (default: {settings.CLAP_MODELS[0]})",
     )
-    add(
+
+
+def _judging(parser: argparse.ArgumentParser) -> None:
+    _clap(parser)
+    parser.add_argument(
         "--as-generated",
         action="store_true",
         help="judge audio at its own level, as the paper does",
@@ -59,17 +76,14 @@ def _mixing(parser: argparse.ArgumentParser) -> None:
     add("--stats", metavar="FILE", type=_path, help="from calibrate (default: these takes' own)")
 
 
-def _generate(parser: argparse.ArgumentParser) -> None:
+def _making(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("prompt", metavar="PROMPT")
-    add("--out", metavar="DIR", type=_path, required=True, help="for the audio and takes.json")
     add(
         "--model",
         metavar="l|xl|mini|PATH",
         default="l",
         help="mini implies the mini CLAP and its own steps, guidance and length (default: l)",
     )
-    add("--method", type=str.lower, choices=settings.METHODS, default=Plan.method)
     add(
         "--takes",
         metavar="N",
@@ -77,13 +91,21 @@ def _generate(parser: argparse.ArgumentParser) -> None:
         default=Plan.budget,
         help="the budget: the denoiser calls of N whole takes (default: %(default)s)",
     )
-    add("--seed", metavar="S", type=int, default=Plan.seed, help="(default: %(default)s)")
     add("--seconds", metavar="T", type=float, help="0.5 to 10 (default: 10; mini: 2)")
     add("--steps", metavar="K", type=int, help="1 to 200 (default: 100; mini: 20)")
     add("--guidance", metavar="G", type=float, help="1 to 20 (default: 5; mini: 3)")
-    add("--avoid", metavar="TEXT", default="", help="what the takes should not sound like")
     add("--batch-size", metavar="B", type=int, help="takes at once (default: fitted to the device)")
     add("--precision", type=str.lower, choices=settings.PRECISIONS, default="auto")
+
+
+def _generate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("prompt", metavar="PROMPT")
+    add("--out", metavar="DIR", type=_path, required=True, help="for the audio and takes.json")
+    _making(parser)
+    add("--method", type=str.lower, choices=settings.METHODS, default=Plan.method)
+    add("--seed", metavar="S", type=int, default=Plan.seed, help="(default: %(default)s)")
+    add("--avoid", metavar="TEXT", default="", help="what the takes should not sound like")
     _judging(parser)
     _mixing(parser)
     add("--format", type=str.lower, choices=settings.ENCODINGS, default=Delivery.encoding)
@@ -111,7 +133,36 @@ def _calibrate(parser: argparse.ArgumentParser) -> None:
     add("captions", metavar="CAPTIONS", type=_path, help="a CSV of file and caption, or AudioCaps'")
     add("--audio", metavar="FOLDER", type=_path, required=True, help="holds the recordings")
     add("--out", metavar="FILE", type=_path, required=True, help="the statistics, as JSON")
+    add("--aqa", metavar="ID|FOLDER", nargs="?", const=settings.AQA_MODEL, help="measure AQA too")
     _judging(parser)
+
+
+def _words(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("captions", metavar="CAPTIONS", type=_path, help="AudioCaps' CSV, or any list of captions")
+    add("--out", metavar="DIR", type=_path, required=True, help="give it again to resume")
+    add("--audio", metavar="FOLDER", type=_path, help="the real recordings, which FD needs")
+    add("--caption", metavar="N", type=int, default=1, help="of each AudioCaps clip (default: 1)")
+    _making(parser)
+    _clap(parser)
+    add("--stats", metavar="FILE", type=_path, help="from calibrate --as-generated")
+    add("--matched", action="store_true", help="judge at one loudness, unlike the paper")
+    add("--seeds", metavar="K", type=int, default=3, help="(default: %(default)s)")
+    add(
+        "--sweep",
+        metavar="N",
+        type=_words,
+        nargs="+",
+        default=[],
+        help="more budgets, for Figure 3",
+    )
+    add("--metrics", metavar="M", type=_words, nargs="+", default=[], help="any of fd, is, aqa")
+    add("--aqa", metavar="ID|FOLDER", default=settings.AQA_MODEL, help="(default: %(default)s)")
+    add("--cnn14", metavar="FILE", type=_path, help="for FD and IS (default: downloaded)")
 
 
 def _replay(parser: argparse.ArgumentParser) -> None:

@@ -7,16 +7,15 @@ from dataclasses import replace
 from .. import mini
 from ..errors import require_range
 from ..files import require_writable, write_keeping_old
-from ..settings import SHARE, Delivery, Plan, Sampling, check_prompt
+from ..settings import SHARE, Delivery, Plan, check_prompt
+from .arguments import sampling_overrides
 from .output import note, print_takes, takes_as_json
 
 
 def run(arguments: Namespace) -> None:
     prompt = check_prompt(arguments.prompt)
     require_range("--alpha", arguments.alpha, SHARE)
-    typed = {name: getattr(arguments, name) for name in ("seconds", "steps", "guidance")}
-    overrides = {name: value for name, value in typed.items() if value is not None}
-    Sampling(**overrides)
+    overrides = sampling_overrides(arguments)
     plan = Plan(
         arguments.method,
         arguments.takes,
@@ -26,8 +25,6 @@ def run(arguments: Namespace) -> None:
     )
     delivery = Delivery(arguments.format, arguments.rate, arguments.lufs)
     require_writable(arguments.out)
-    if arguments.model.lower() == "mini":
-        arguments.clap = arguments.clap or "mini"
 
     from ..calibration import read_calibration
     from ..export.writer import export

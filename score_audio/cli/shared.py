@@ -13,7 +13,7 @@ from ..composite import Reward, composite, single, standardize
 from ..errors import ScoreError, first_line
 from ..rewards.judge import Judge
 from ..runtime import Runtime
-from ..settings import CLAP_MODELS
+from .arguments import chosen_clap
 
 
 class _TerminalRuntime(Runtime):
@@ -29,27 +29,27 @@ class _TerminalRuntime(Runtime):
 
 
 @contextmanager
-def terminal_runtime(device: str | None) -> Iterator[Runtime]:
+def terminal_runtime(device: str | None, quiet: bool = False) -> Iterator[Runtime]:
     try:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise ScoreError(f"The device {device} cannot be used ({first_line(error)}).") from None
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    quiet = not console.is_terminal
+    quiet = quiet or not console.is_terminal
     with Progress(*columns, console=console, redirect_stdout=False, disable=quiet) as bars:
         yield _TerminalRuntime(device, bars)
 
 
-def load_judges(clap: str | None, runtime: Runtime) -> tuple[Judge, Judge]:
+def load_judges(arguments: Namespace, runtime: Runtime) -> tuple[Judge, Judge]:
     from ..rewards.aesthetics import Aesthetics
     from ..rewards.clap import Clap
 
-    return Clap(clap or CLAP_MODELS[0], runtime), Aesthetics(runtime)
+    return Clap(chosen_clap(arguments), runtime), Aesthetics(runtime)
 
 
 def load_reward(arguments: Namespace, calibration: Calibration | None, runtime: Runtime) -> Reward:
     """CLAP against production quality, as in the paper."""
     scale = calibration.apply if calibration else standardize
-    clap, aesthetics = load_judges(arguments.clap, runtime)
+    clap, aesthetics = load_judges(arguments, runtime)
     return composite(scale(single(clap)), scale(single(aesthetics, "pq")), arguments.alpha)

@@ -20,14 +20,8 @@ ENCODERS = {
 }
 
 
-def encode(texts: Sequence[str], width: int, runtime: Runtime) -> list[Tensor]:
-    """Each text as (1, tokens, width).
-
-    T5 is loaded for this call alone and runs on the CPU: one short prompt costs less there than
-    moving the model would, and T5 overflows in fp16.
-    """
+def tokenize(texts: Sequence[str], width: int, runtime: Runtime) -> list[list[int]]:
     folder = hub.find_folder(runtime, "ezaudio", ENCODERS[width])
-    runtime.progress("Reading the prompt", 0, 1)
     with reading(folder, "FLAN-T5"):
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     rows = [tokenizer(text, verbose=False)["input_ids"] for text in texts]
@@ -37,8 +31,20 @@ def encode(texts: Sequence[str], width: int, runtime: Runtime) -> list[Tensor]:
                 f'"{text[:40]}..." is {len(row)} tokens long, and EzAudio reads at most '
                 f"{MAX_TOKENS}. Shorten it to about 50 words."
             )
+    return rows
+
+
+def encode(texts: Sequence[str], width: int, runtime: Runtime) -> list[Tensor]:
+    """Each text as (1, tokens, width).
+
+    T5 is loaded for this call alone and runs on the CPU: one short prompt costs less there than
+    moving the model would, and T5 overflows in fp16.
+    """
+    rows = tokenize(texts, width, runtime)
+    runtime.progress("Reading the prompt", 0, 1)
+    folder = hub.find_folder(runtime, "ezaudio", ENCODERS[width])
     with reading(folder, "FLAN-T5"):
-        encoder = load_pretrained(T5EncoderModel, folder)
+        encoder = load_pretrained(T5EncoderModel, folder).float()
     with torch.inference_mode():
         encoded = [encoder(torch.tensor([row])).last_hidden_state for row in rows]
     runtime.progress("Reading the prompt", 1, 1)

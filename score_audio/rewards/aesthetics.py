@@ -3,7 +3,8 @@
 import json
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ import torchaudio.functional as AF
 from audiobox_aesthetics.model.aes import AesMultiOutput
 from safetensors.torch import load_file
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
 from .. import hub
 from ..audio import Clip
@@ -21,6 +23,7 @@ from ..weights import assign, fingerprint, reading
 from .judge import WINDOW_SECONDS, Judge
 
 REPO = "facebook/audiobox-aesthetics"
+_HOP, _FRAMES = 320, 499  # samples per frame, and frames per window
 
 
 class Aesthetics(Judge):
@@ -53,14 +56,29 @@ class Aesthetics(Judge):
         model = self.model.load(len(windows) * self.window_bytes)
         size = WINDOW_SECONDS * self.sample_rate
         audio = torch.stack([F.pad(window, (0, size - len(window))) for window in windows])
-        heard = torch.arange(size) < torch.tensor([[len(window)] for window in windows])
-        batch = {"wav": audio[:, None], "mask": heard[:, None]}
-        state = np.random.get_state()  # noqa: NPY002  it draws from the global RNG, to no effect
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Support for mismatched|.*autocast")
-                outputs = model({name: t.to(self.model.device) for name, t in batch.items()})
-        finally:
-            np.random.set_state(state)  # noqa: NPY002
+        lengths = torch.tensor([[len(window)] for window in windows])
+        frames = min(math.ceil(int(lengths.max()) / _HOP), _FRAMES)
+        batch = {"wav": audio[:, None], "mask": (torch.arange(frames * _HOP) < lengths)[:, None]}
+        with _computing_only(frames, model), _without_side_effects():
+            outputs = model({name: t.to(self.model.device) for name, t in batch.items()})
         scales = [(outputs[a.upper()], model.target_transform[a.upper()]) for a in self.axes]
         return torch.stack([z * scale["std"] + scale["mean"] for z, scale in scales], 1)
+
+
+def _computing_only(frames: int, model: AesMultiOutput) -> RemovableHandle:
+    """Drop the padding after the first layer, whose norm is all that it can influence."""
+    needed = 64 * (frames - 1) + 79  # the later convolutions' stride and reach
+    first_layer = model.wavlm_model.feature_extractor.conv_layers[0]
+    return first_layer.register_forward_hook(lambda _, __, output: output[..., :needed])
+
+
+@contextmanager
+def _without_side_effects() -> Iterator[None]:
+    """The model draws from NumPy's global generator, to no effect, and warns about its masks."""
+    state = np.random.get_state()  # noqa: NPY002
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Support for mismatched|.*autocast")
+            yield
+    finally:
+        np.random.set_state(state)  # noqa: NPY002

@@ -18,13 +18,13 @@ from . import clap_features, laion
 from .judge import Judge
 
 MAX_TOKENS = 77
-_HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/([\w.-]+\.pt))?")
+_HUB_ID = re.compile(rf"({hub.REPO_PATTERN})(?:/([\w.-]+\.pt))?")
 
 
 class ClapNetwork(nn.Module):
     def __init__(self, model: ClapModel) -> None:
         super().__init__()
-        self.model: Any = model
+        self.model: Any = model.float()
         self.features = clap_features.ClapFeatures(self.model.config.audio_config.enable_fusion)
 
     def embed_audio(self, windows: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ from pathlib import Path
 import esc10
 import torch
 import torch.nn.functional as F
-import torchaudio.functional as AF
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from torch import Tensor
 from transformers import ClapConfig, ClapModel
@@ -22,9 +21,12 @@ from score_audio.rewards import clap_features
 
 SPECIAL = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
 UNKNOWN = 3
+EMBEDDING = 64
 RATE = clap_features.SAMPLE_RATE
-LENGTHS = (50, 75, 100, 100, 150, 200, 250)  # fiftieths of a second
-SHARPNESS = 10  # a soft contrast leaves the cosine graded, which a reward needs
+LENGTHS = (100, 150, 200, 200, 300, 400, 500)  # frames of 10 ms
+WINDOW_FRAMES = 1001
+SILENCE_DB = -100.0
+SHARPNESS = 6  # a soft contrast leaves the cosine graded, which a reward needs
 
 
 def new_tokenizer() -> Tokenizer:
@@ -47,14 +49,22 @@ def new_model(vocabulary: int) -> ClapModel:
         "intermediate_size": 128,
         "max_position_embeddings": 80,
     }
+    # Patches of twice the usual size: one attention window then spans all the mel bands.
     audio = {
-        "patch_embeds_hidden_size": 32,
-        "hidden_size": 256,
-        "depths": [1, 1, 2, 1],
-        "num_attention_heads": [2, 4, 8, 8],
-        "drop_path_rate": 0.1,
+        "patch_size": 8,
+        "patch_stride": [8, 8],
+        "patch_embeds_hidden_size": 48,
+        "hidden_size": 192,
+        "depths": [1, 1, 1],
+        "num_attention_heads": [2, 4, 8],
+        "mlp_ratio": 2.0,
+        "hidden_dropout_prob": 0.0,
     }
-    return ClapModel(ClapConfig(text_config=text, audio_config=audio, projection_dim=64))
+    model = ClapModel(ClapConfig(text_config=text, audio_config=audio, projection_dim=EMBEDDING))
+    for layer in model.modules():
+        if isinstance(layer, (torch.nn.Linear, torch.nn.Conv2d)):
+            layer.reset_parameters()  # transformers' own scales are meant for the full-size model
+    return model
 
 
 def embed_texts(model: ClapModel, tokenizer: Tokenizer, texts: list[str]) -> Tensor:
@@ -66,10 +76,6 @@ def embed_texts(model: ClapModel, tokenizer: Tokenizer, texts: list[str]) -> Ten
     width = max(map(len, rows))
     ids = torch.tensor([row + [1] * (width - len(row)) for row in rows], device=model.device)
     return model.get_text_features(ids, ids != 1).pooler_output
-
-
-def windows(audio: Tensor) -> Tensor:
-    return torch.stack([clap_features.fill_window(clip) for clip in audio])
 
 
 def with_codec_copies(recordings: esc10.Recordings) -> esc10.Recordings:
@@ -86,23 +92,16 @@ def with_codec_copies(recordings: esc10.Recordings) -> esc10.Recordings:
     return esc10.Recordings(audio, recordings.sounds.repeat(2), recordings.folds.repeat(2))
 
 
-def random_crops(audio: Tensor) -> Tensor:
-    """Crops at random levels, each with a faint trace of another recording behind it."""
-    frames = audio.unflatten(1, (-1, RATE // 50))
-    positions = esc10.loud_positions(frames.square().mean(2), random.choice(LENGTHS))
-    crops = frames.take_along_dim(positions[:, :, None], 1).flatten(1)
-    crops = crops / crops.abs().amax(1, keepdim=True).clamp(min=1e-4)
-    level, trace = torch.rand(2, len(crops), 1, device=audio.device)
-    return (crops + crops.roll(1, 0) * 10 ** (-1.2 - 3 * trace)) * 10 ** (-1.3 * level)
-
-
-def recolour(features: Tensor) -> Tensor:
-    """A random smooth equaliser, and a masked band and stretch."""
-    curves = 5 * torch.randn(len(features), 1, 5, device=features.device)
-    features = features + F.interpolate(curves, features.shape[-1], mode="linear")[:, None]
-    middle = float(features.mean())
-    features = AF.mask_along_axis_iid(features, 10, middle, 3)
-    return AF.mask_along_axis_iid(features, 100, middle, 2)
+def random_windows(mels: Tensor) -> Tensor:
+    """Augment (B, frames, bands) decibels, and fill CLAP's window as its front end does."""
+    length = random.choice(LENGTHS)
+    positions = esc10.loud_positions((10 ** (mels / 10)).mean(2), length)
+    crops = mels.take_along_dim(positions[:, :, None], 1)
+    level = -26 * torch.rand(len(crops), 1, 1, device=mels.device)
+    curves = 4 * torch.randn(len(crops), 1, 5, device=mels.device)
+    crops = crops + level + F.interpolate(curves, crops.shape[2], mode="linear")
+    repeated = crops.clamp(min=SILENCE_DB).repeat(1, WINDOW_FRAMES // length, 1)
+    return F.pad(repeated, (0, 0, 0, WINDOW_FRAMES - repeated.shape[1]), value=SILENCE_DB)[:, None]
 
 
 def save(model: ClapModel, tokenizer: Tokenizer, folder: Path) -> None:
@@ -116,8 +115,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("esc10", type=Path)
     parser.add_argument("--out", type=Path, default=mini.CLAP)
-    parser.add_argument("--steps", type=int, default=4000)
-    parser.add_argument("--batch", type=int, default=64)
+    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--batch", type=int, default=16)
     args = parser.parse_args()
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.manual_seed(0)
@@ -132,9 +131,10 @@ def main() -> None:
     model = new_model(tokenizer.get_vocab_size()).to(device)
     front_end = clap_features.ClapFeatures(fused=False).to(device)
 
-    def similarity(features: Tensor, texts: list[str]) -> Tensor:
-        heard = model.get_audio_features(features).pooler_output
-        return heard @ embed_texts(model, tokenizer, texts).T
+    mels = torch.cat([front_end(part)[:, 0] for part in training.audio.split(16)])
+    unheard = front_end(torch.stack([clap_features.fill_window(0.3 * a) for a in held_out.audio]))
+    # Both towers learn one fixed direction per sound, so neither waits for the other.
+    directions = torch.nn.init.orthogonal_(torch.empty(len(captions), EMBEDDING)).to(device)
 
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
     rate = torch.optim.lr_scheduler.OneCycleLR(
@@ -143,18 +143,20 @@ def main() -> None:
     for step in range(1, args.steps + 1):
         model.train()
         clips = torch.randint(len(training.audio), (args.batch,), device=device)
-        features = recolour(front_end(windows(random_crops(training.audio[clips]))))
-        logits = SHARPNESS * similarity(features, [random.choice(texts) for texts in captions])
-        error = F.cross_entropy(logits, training.sounds[clips])
+        heard = model.get_audio_features(random_windows(mels[clips])).pooler_output
+        read = embed_texts(model, tokenizer, [random.choice(texts) for texts in captions])
+        error = F.cross_entropy(SHARPNESS * heard @ directions.T, training.sounds[clips])
+        error += 1 - F.cosine_similarity(read, directions).mean()
         optimizer.zero_grad()
         error.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         rate.step()
-        if step % 500 == 0 or step == args.steps:
+        if step % 200 == 0 or step == args.steps:
             model.eval()
             with torch.no_grad():
-                guesses = similarity(front_end(windows(0.3 * held_out.audio)), list(mini.PROMPTS))
+                prompts = embed_texts(model, tokenizer, list(mini.PROMPTS))
+                guesses = model.get_audio_features(unheard).pooler_output @ prompts.T
             accuracy = (guesses.argmax(1) == held_out.sounds).float().mean()
             print(f"step {step}: loss {error.item():.3f}, held out {accuracy:.1%}", flush=True)
             save(model, tokenizer, args.out)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from score_audio import mini, paper
+from score_audio.composite import loudness_name
 from score_audio.settings import MINI_SAMPLING
 
 MUTED = 2
@@ -141,6 +142,7 @@ _TUNE = (
     "select Export Takes, press Ctrl+M and run again."
 )
 _CLAP = "laion/clap-htsat-unfused"
+_PAPER_LOUDNESS = loudness_name(paper.MATCHED_LOUDNESS)
 _PROMPT = "a dog barking in the distance"
 
 
@@ -176,7 +178,7 @@ def _paper(row: paper.Row) -> Workflow:
         decode = Node(
             "SCORE_DecodeSound",
             130,
-            {"loudness": "as generated"},
+            {"loudness": _PAPER_LOUDNESS},
             described | {"latent": (sample, 0)},
         )
         preview = Node("PreviewAudio", 100, wires={"audio": (decode, 0)})
@@ -194,8 +196,29 @@ def _paper(row: paper.Row) -> Workflow:
         judges,
         row.scheme == "rank",
         method=method,
-        loudness="as generated",
+        loudness=_PAPER_LOUDNESS,
     )
+
+
+def _three_judges() -> Workflow:
+    judges, (clap, pq) = _judges(_CLAP)
+    loader = Node("SCORE_LoadAqaReward", 150)
+    aqa = Node("SCORE_Standardize", 62, wires={"reward": (loader, 0)})
+    judges.nodes += [loader, aqa]
+    (both,) = _mix([clap, aqa])
+    both.title = "CLAP against AQA"
+    note = (
+        "Audio Flamingo 3 is asked whether each take contains the prompt. The upper **alpha** "
+        "shares prompt match between CLAP and that answer; the lower weighs both against quality."
+        "\n\n**Running this downloads about 17 GB under a non-commercial licence**, and needs a "
+        "24 GB GPU."
+    )
+    sound = _sound("EzAudio-L", prompt=_PROMPT)
+    workflow = _search(
+        "Three judges with AQA", "Three judges, with AQA", note, sound, (judges, [both, pq])
+    )
+    workflow.columns[2][1][0].nodes.insert(0, both)
+    return workflow
 
 
 def _rank_audio() -> Workflow:
@@ -227,4 +250,5 @@ def workflows() -> Iterator[Workflow]:
     sound = _sound("EzAudio-L", prompt=_PROMPT)
     yield _search("Everyday sound effect", "Everyday, EzAudio-L", note, sound, _judges(_CLAP))
     yield _rank_audio()
+    yield _three_judges()
     yield from (_paper(row) for row in paper.ROWS if row.alpha == 0.5)

@@ -1,0 +1,146 @@
+"""score-audio evaluate"""
+
+from argparse import Namespace
+from dataclasses import asdict, replace
+from itertools import chain
+from pathlib import Path
+
+from .. import paper, settings
+from ..audio import files_in, is_audio, open_audio
+from ..calibration import read_calibration
+from ..captions import find_audio, read_captions
+from ..composite import Statistics, loudness_name, single, standardize
+from ..errors import ScoreError, require_count
+from ..evaluation.experiment import Design
+from ..evaluation.metrics import Metrics
+from ..evaluation.processes import Processes, join_processes
+from ..evaluation.run import Models, generate, given_statistics, report
+from ..evaluation.store import Store
+from ..runtime import Runtime
+from ..settings import Plan, check_prompt
+from .arguments import chosen_clap, sampling_overrides
+from .output import note, printable
+from .shared import load_judges, terminal_runtime
+
+
+def _design(arguments: Namespace) -> Design:
+    require_count("--seeds", arguments.seeds, settings.SEEDS)
+    budgets = list(chain(*arguments.sweep))
+    if not all(map(str.isdecimal, budgets)):
+        raise ScoreError(f"--sweep takes whole numbers, such as 4 8 32; not {' '.join(budgets)}.")
+    for budget in [*map(int, budgets), arguments.takes]:
+        require_count(
+            "A budget", budget, (settings.SMALLEST_EVOLUTION, settings.TAKES[1]), " takes"
+        )
+    matched = arguments.matched or paper.MATCHED_LOUDNESS
+    plan = Plan(budget=arguments.takes, matched=matched, batch_size=arguments.batch_size)
+    return Design(plan, arguments.seeds, tuple(map(int, budgets)))
+
+
+def _metric_names(arguments: Namespace) -> frozenset[str]:
+    names = frozenset(chain(*arguments.metrics))
+    if unknown := names - set(paper.METRICS):
+        raise ScoreError(f"--metrics takes fd, is and aqa; not {', '.join(sorted(unknown))}.")
+    return names & set(settings.OPTIONAL_METRICS)  # the others are always computed
+
+
+def _read_prompts(arguments: Namespace, remarks: list[str]) -> tuple[list[str], list[Path], int]:
+    """The prompts, the real recordings, and how many captions are left out for lack of one."""
+    require_count("--caption", arguments.caption, (1, 5))
+    captions = read_captions(arguments.captions, arguments.caption)
+    require_count("The number of captions", len(captions), (1, settings.MAX_CLIPS))
+    if arguments.audio and captions[0].names:
+        pairs = find_audio(captions, arguments.audio, remarks.append)
+        texts, files = [text for _, text in pairs], list(dict.fromkeys(file for file, _ in pairs))
+    else:
+        texts = [caption.text for caption in captions]
+        files = list(filter(is_audio, files_in(arguments.audio))) if arguments.audio else []
+    readable = []
+    for file in files:
+        try:
+            with open_audio(file) as audio:
+                if not audio.frames:
+                    raise ScoreError(f"{file} is empty.")
+            readable.append(file)
+        except ScoreError as error:
+            remarks.append(f"Left out of FD's reference: {error}")
+    return [check_prompt(text) for text in texts], readable, len(captions) - len(texts)
+
+
+def _generate(
+    arguments: Namespace,
+    prompts: list[str],
+    design: Design,
+    store: Store,
+    processes: Processes,
+    runtime: Runtime,
+) -> tuple[dict[str, Statistics], str, str]:
+    """The models live only in here, so that they are gone before the metrics' are loaded."""
+    from ..ezaudio import text
+    from ..ezaudio.model import load_ezaudio
+    from ..ezaudio.source import describe
+
+    calibration = arguments.stats and read_calibration(arguments.stats)
+    if calibration and calibration.matched != design.plan.matched:
+        raise ScoreError(
+            f'{arguments.stats} was measured with loudness "{loudness_name(calibration.matched)}". '
+            + (
+                "Calibrate with --as-generated, as the paper does, or add --matched."
+                if calibration.matched
+                else "Leave out --matched, or calibrate again."
+            )
+        )
+    model = load_ezaudio(arguments.model, runtime, arguments.precision)
+    text.tokenize(prompts, model.transformer.module.sizes.text_width, runtime)
+    judges = load_judges(arguments, runtime)
+    rewards = single(judges[0]), single(judges[1], "pq")
+    if calibration:
+        clap, pq = map(calibration.apply, rewards)
+        origin = f"calibrated on {calibration.clips} recordings"
+    elif chosen_clap(arguments) == settings.CLAP_MODELS[0] and not design.plan.matched:
+        clap, pq = (standardize(r, paper.ESTIMATED_STATISTICS[r.terms[0].axis]) for r in rewards)
+        origin = "estimated, as in the paper's workflows"
+    else:  # the estimates belong to one checkpoint and loudness setting
+        clap, pq = map(standardize, rewards)
+        origin = "from each search's first takes"
+    sampling = replace(model.defaults, **sampling_overrides(arguments))
+    identity = {"model": model.fingerprint, "precision": model.precision, **asdict(sampling)}
+    models = Models(lambda prompt: describe(model, prompt, sampling), clap, pq, identity)
+    generate(prompts, models, design, store, processes, runtime)
+
+    names = {"l": "EzAudio-L", "xl": "EzAudio-XL", "mini": "the mini model (not EzAudio)"}
+    subject = names.get(model.name, model.name)
+    description = (
+        f"{len(prompts)} prompts on {subject}, judged by the CLAP `{judges[0].checkpoint}` and "
+        f'Audiobox with loudness "{loudness_name(design.plan.matched)}". A budget of '
+        f"{design.plan.budget} takes of {sampling.seconds:g} s and {sampling.steps} steps. "
+        f"Statistics: {origin}."
+    )
+    return given_statistics(models), subject, description
+
+
+def run(arguments: Namespace) -> None:
+    design, names, remarks = _design(arguments), _metric_names(arguments), list[str]()
+    sampling_overrides(arguments)
+    prompts, references, left_out = _read_prompts(arguments, remarks)
+    store = Store(arguments.out, len(prompts))
+    metrics = Metrics(names, store, references, arguments.cnn14, arguments.aqa)
+    with (
+        join_processes() as processes,
+        terminal_runtime(arguments.device or processes.device, not processes.leads) as runtime,
+    ):
+        for remark in remarks if processes.leads else ():
+            note(remark)
+        processes.agree(lambda: metrics.prepare(runtime))
+        statistics, subject, description = _generate(
+            arguments, prompts, design, store, processes, runtime
+        )
+        metrics.measure(processes, runtime)
+        processes.agree(lambda: None)  # until the slowest has finished
+    if processes.leads:
+        if left_out:
+            description += f" {left_out} more captions had no audio and were left out."
+        report(store, design, metrics, statistics, subject, description)
+        table = (store.folder / "table.md").read_text(encoding="utf-8")
+        print(*map(printable, table.splitlines()), sep="\n")
+        note(f"The tables, figures and audio are in {arguments.out}.")

@@ -1,0 +1,1 @@
+"""The paper's evaluation: its table, its metrics and its figures."""

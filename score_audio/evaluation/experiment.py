@@ -1,0 +1,115 @@
+"""Every search of the table for one prompt, sharing their takes through one memo."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
+
+from .. import paper
+from ..composite import Reward, Term
+from ..diffusion import Source
+from ..errors import AllRejected
+from ..export.containers import encode
+from ..export.mastering import master
+from ..export.record import take_record
+from ..files import write_replacing
+from ..pool import Pool
+from ..runtime import Runtime
+from ..search import search
+from ..settings import MAX_CLIPS, Delivery, Plan
+from ..sound import Sound
+from ..takes import TakeId
+from .store import Record, Store
+
+AXES = ("clap", "pq", "cu", "ce")
+SWEPT = tuple(row for row in paper.ROWS if row.scheme == "score" and row.alpha == 0.5)
+_DELIVERY = Delivery("wav24", sample_rate=None)
+
+
+class Trial(NamedTuple):
+    row: paper.Row
+    budget: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.row.name} @{self.budget}"
+
+
+@dataclass(frozen=True)
+class Design:
+    """What is run for each prompt."""
+
+    plan: Plan
+    seeds: int
+    sweep: tuple[int, ...] = ()  # further budgets, for the rows of Figure 3
+
+    @property
+    def table(self) -> list[Trial]:
+        return [Trial(row, self.plan.budget) for row in paper.ROWS]
+
+    def swept(self, row: paper.Row) -> list[Trial]:
+        return [Trial(row, budget) for budget in sorted({*self.sweep, self.plan.budget})]
+
+    @property
+    def trials(self) -> list[Trial]:
+        return list(dict.fromkeys([*self.table, *(t for row in SWEPT for t in self.swept(row))]))
+
+
+def seed_of(repeat: int, index: int) -> int:
+    """Prompts must not share their noise, or the set would be less varied than it should."""
+    return repeat * MAX_CLIPS + index
+
+
+def run_prompt(
+    index: int,
+    source: Source,
+    design: Design,
+    clap: Reward,
+    pq: Reward,
+    store: Store,
+    runtime: Runtime,
+) -> Record:
+    """`clap` and `pq` are standardized. Winners' audio is written on the way."""
+    seeds = []
+    for repeat in range(design.seeds):
+        plan = replace(design.plan, seed=seed_of(repeat, index))
+        seeds.append(_run_seed(Sound(source, runtime), plan, design, clap, pq, store))
+    return {"prompt": source.prompt, "seeds": seeds}
+
+
+def _run_seed(
+    sound: Sound, plan: Plan, design: Design, clap: Reward, pq: Reward, store: Store
+) -> dict[str, Any]:
+    judges = [*clap.judges, *pq.judges]
+    every_axis = Reward(tuple(Term(j, axis) for axis in AXES for j in judges if axis in j.axes))
+
+    def scores_of(takes: list[TakeId]) -> list[dict[str, float]]:
+        pool = Pool(sound, every_axis, plan)
+        pool.add(takes)
+        return [take.scores for take in pool.takes().usable]
+
+    winners: dict[str, dict[str, Any]] = {}
+    files: dict[TakeId, str] = {}
+    # EvoSearch first: it stores the states to fork from, and Best-of-N reuses its founders.
+    for trial in sorted(design.trials, key=lambda trial: trial.row.method != "evosearch"):
+        method_plan = replace(plan, method=trial.row.method, budget=trial.budget)
+        try:
+            takes = search(sound, trial.row.reward(clap, pq), method_plan)
+        except AllRejected:
+            winners[trial.key] = {"file": None}
+            continue
+        best = cast(TakeId, takes.best.id)
+        if best not in files:
+            files[best] = f"audio/{plan.seed:07}-{len(files)}.wav"
+            record = take_record(takes, takes.best, _DELIVERY)
+            clip = master(takes.audio(takes.best), _DELIVERY)
+            write_replacing(store.folder / files[best], encode(clip, _DELIVERY.encoding, record))
+        (scores,) = scores_of([best])
+        winners[trial.key] = {"file": files[best], "take": str(best), "nfe": takes.nfe, **scores}
+
+    any_found = winners[Trial(SWEPT[0], plan.budget).key]["file"]
+    plain = scores_of([TakeId(plan.seed, n) for n in range(plan.budget)]) if any_found else []
+    return {
+        "seed": plan.seed,
+        "winners": winners,
+        "plain": {axis: [scores[axis] for scores in plain] for axis in ("clap", "pq")},
+        "nfe_done": sound.denoiser_calls,
+    }

@@ -1,0 +1,85 @@
+"""An evaluation from start to finish: generate, measure, report. Each stage can be resumed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..composite import Reward, Statistics, loudness_name
+from ..diffusion import Source
+from ..files import write_replacing
+from ..picks import digest
+from ..runtime import Runtime
+from . import figures, tables
+from .experiment import SWEPT, Design, run_prompt
+from .metrics import Metrics
+from .processes import Processes
+from .results import Results, gather
+from .store import Store
+
+
+@dataclass(frozen=True)
+class Models:
+    describe: Callable[[str], Source]
+    clap: Reward  # both standardized
+    pq: Reward
+    generator: dict[str, Any]  # what identifies it and its settings, as JSON
+
+
+def generate(
+    prompts: Sequence[str],
+    models: Models,
+    design: Design,
+    store: Store,
+    processes: Processes,
+    runtime: Runtime,
+) -> None:
+    terms = [models.clap.terms[0], models.pq.terms[0]]
+    for prompt in prompts:
+        models.clap.check(prompt, design.plan.matched)
+    settings = {
+        "captions": f"{len(prompts)} ({digest(list(prompts))})",
+        **models.generator,
+        **{term.axis: term.judge.fingerprint for term in terms},
+        "statistics": {axis: [s.mean, s.std] for axis, s in given_statistics(models).items()},
+        "loudness": loudness_name(design.plan.matched),
+        "takes": design.plan.budget,
+        "seeds": design.seeds,
+        "sweep": sorted(set(design.sweep) - {design.plan.budget}),
+    }
+    processes.agree(lambda: store.begin(settings))
+    mine = processes.share(store.unfinished)
+    for done, index in enumerate(mine):
+        runtime.progress("Prompts", done, len(mine))
+        source = models.describe(prompts[index])
+        store.save(index, run_prompt(index, source, design, models.clap, models.pq, store, runtime))
+        runtime.progress("Prompts", done + 1, len(mine))
+
+
+def given_statistics(models: Models) -> dict[str, Statistics]:
+    terms = [models.clap.terms[0], models.pq.terms[0]]
+    return {t.axis: t.statistics for t in terms if isinstance(t.statistics, Statistics)}
+
+
+def report(
+    store: Store,
+    design: Design,
+    metrics: Metrics,
+    statistics: dict[str, Statistics],
+    subject: str,
+    description: str,
+) -> Results:
+    """`subject` titles the figures, and `description` opens the table."""
+    results = gather(store, design, metrics)
+    files = {
+        "table.csv": tables.table_csv(results),
+        "table.md": tables.table_markdown(results, description),
+        "winners.csv": tables.winners_csv(store, design),
+        "alpha.png": figures.trade_off(results, subject),
+    }
+    if results.plain["clap"]:
+        files["figure2.png"] = figures.distributions(results.plain, statistics, subject)
+    if len(design.swept(SWEPT[0])) > 1:
+        files["figure3.png"] = figures.scaling(results, subject)
+    for name, content in files.items():
+        write_replacing(store.folder / name, content)
+    return results

@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+from support.checkpoints import make_checkpoint
+from support.comfy import HOST, start_comfy
+from support.needs import missing
+from support.toys import RUNTIME
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """A folder with esc10/ and audiocaps/, which are not ours to ship."""
+    folder = os.environ.get("SCORE_TEST_DATA")
+    if not folder or not Path(folder, "esc10").is_dir():
+        missing("the ESC-10 recordings in $SCORE_TEST_DATA/esc10")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """Makes each size of untrained EzAudio once."""
+    return lambda size: make_checkpoint(size, tmp_path_factory.getbasetemp() / f"ezaudio-{size}")
+
+
+@pytest.fixture(scope="session")
+def mini_model():
+    from score_audio.ezaudio.model import load_ezaudio
+
+    return load_ezaudio("mini", RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def mini_clap():
+    from score_audio.rewards.clap import Clap
+
+    return Clap("mini", RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def audiobox():
+    from score_audio.rewards.aesthetics import Aesthetics
+
+    return Aesthetics(RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def comfy(tmp_path_factory):
+    if not (HOST / "main.py").exists():
+        missing("ComfyUI: run scripts/dev.py setup, or set COMFYUI_PATH")
+    with start_comfy(tmp_path_factory.mktemp("comfy")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import Error
+    from support.browser import start_browser
+
+    try:
+        with start_browser() as chromium:
+            yield chromium
+    except Error as error:
+        missing(f"Chromium ({error.message.splitlines()[0]})")

@@ -1,0 +1,1 @@
+"""What the tests share: toy models, a real ComfyUI and a browser."""

@@ -1,0 +1,26 @@
+"""ffmpeg as an independent meter and reader."""
+
+import json
+import re
+import shutil
+import subprocess
+
+from .needs import missing
+
+
+def _run(tool, *arguments):
+    if not shutil.which(tool):
+        missing(tool)
+    return subprocess.run([tool, *arguments], capture_output=True, check=True, encoding="utf-8")
+
+
+def meter(path):
+    """Integrated loudness in LUFS and true peak in dBTP."""
+    log = _run("ffmpeg", "-i", path, "-af", "ebur128=peak=true", "-f", "null", "-").stderr
+    summary = log[log.rindex("Summary") :]
+    return tuple(float(re.search(rf"{name}:\s+(\S+)", summary)[1]) for name in ("I", "Peak"))
+
+
+def probe(path):
+    shown = json.loads(_run("ffprobe", "-of", "json", "-show_streams", "-show_format", path).stdout)
+    return shown["streams"][0], {k.lower(): v for k, v in shown["format"]["tags"].items()}

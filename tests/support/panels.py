@@ -1,0 +1,78 @@
+"""The panel on its own, in a blank page of the host's, showing made-up scores."""
+
+import numpy as np
+
+from score_audio.composite import composite, single, standardize
+from score_audio.jury import Verdict
+from score_audio.takes import rank
+
+from .toys import FormulaJudge
+
+MOUNT = """async ([result, size]) => {
+  const [{Panel}, {Player}] = await Promise.all(
+    ["panel", "player"].map((name) => import(`/extensions/SCORE/${name}.js`)));
+  const style = document.createElement("link");
+  Object.assign(style, {rel: "stylesheet", href: "/extensions/SCORE/panel.css"});
+  await new Promise((loaded) => document.head.append(Object.assign(style, {onload: loaded})));
+  window.alphas = {};
+  window.panel = new Panel({
+    result: () => result,
+    slider: (name) => (name in alphas ? {value: alphas[name]} : undefined),
+    setAlpha: (name, alpha) => (alphas[name] = alpha),
+    pick: () => null,
+  }, new Player(String));
+  document.body.style = `margin: 0; background: #353535; width: ${size[0]}px; height: ${size[1]}px`;
+  document.body.replaceChildren(panel.element);
+  window.orderAt = (moved) => {
+    Object.assign(alphas, moved);
+    panel.refresh();
+    return [...document.querySelectorAll(".score-row[data-take]")].map((row) => +row.dataset.take);
+  };
+  panel.refresh();
+}"""
+
+
+def chain(axes, alphas, by_rank=False):
+    """One reward per axis, mixed by the sliders "a" and "b"."""
+    reward, *others = (standardize(single(FormulaJudge(axis, None))) for axis in axes)
+    for other, slider in zip(others, "ab", strict=False):
+        reward = composite(reward, other, alphas[slider], by_rank, slider)
+    return reward
+
+
+def made_up_verdicts(count, seed=0):
+    """Coarse scores, so that there are ties, and one silent take."""
+    rng = np.random.default_rng(seed)
+    scales = {"clap": (0.5, 0.1, 2), "pq": (6, 0.8, 1), "ce": (4, 0.5, 1)}
+    rows = [
+        {
+            f"toy {axis}": {axis: round(rng.normal(mean, std), digits)}
+            for axis, (mean, std, digits) in scales.items()
+        }
+        for _ in range(count)
+    ]
+    return [
+        (f"take {n}", 0, Verdict("silent" if n == 2 else None, row)) for n, row in enumerate(rows)
+    ]
+
+
+def mount(page, comfy, verdicts, reward, size=(760, 520)):
+    takes = [
+        {
+            **{
+                name: getattr(take, name)
+                for name in ("id", "number", "round", "rejection", "scores", "parts")
+            },
+            "seconds": 2,
+            "waveform": [(take.number * x) % 100 for x in range(64)],
+        }
+        for take in sorted(rank(verdicts, reward), key=lambda take: take.number)
+    ]
+    terms = [
+        {"label": t.axis, "shares": [share._asdict() for share in t.shares]} for t in reward.terms
+    ]
+    result = {"prompt": "made up", "method": "best-of-n", "whole": True, "variations": []}
+    page.goto(f"{comfy.url}/extensions/SCORE/panel.css")
+    page.evaluate(
+        MOUNT, [result | {"byRank": reward.by_rank, "terms": terms, "takes": takes}, size]
+    )

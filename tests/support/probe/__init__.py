@@ -1,0 +1,71 @@
+"""A node pack for the test host only: it counts forward passes and reports what is loaded."""
+
+import collections
+import gc
+import sys
+
+import comfy.model_management
+import torch
+from aiohttp import web
+from server import PromptServer
+
+WATCHED = ("Transformer", "AesMultiOutput", "ClapAudioModel", "T5EncoderModel")
+rows = collections.Counter()
+
+
+def count(module, inputs, output):
+    name = type(module).__name__
+    if name == "Transformer":
+        rows[name] += output.shape[0] * output.shape[1]
+    elif name in WATCHED:
+        rows[name] += 1
+
+
+torch.nn.modules.module.register_module_forward_hook(count)
+
+
+@PromptServer.instance.routes.get("/score-probe")
+async def report(request):
+    loaded = comfy.model_management.loaded_models()
+    alive = []
+    if "alive" in request.query:
+        gc.collect()
+        alive = [name for thing in gc.get_objects() if (name := type(thing).__name__) in WATCHED]
+    return web.json_response(
+        {
+            "denoiser": rows["Transformer"],
+            "scoring": rows["AesMultiOutput"] + rows["ClapAudioModel"],
+            "loaded": sorted(type(patcher.model.inner).__name__ for patcher in loaded if patcher),
+            "alive": sorted(alive),
+            "imported": [
+                name for name in ("diffusers", "audiobox_aesthetics") if name in sys.modules
+            ],
+        }
+    )
+
+
+class Capture:
+    """Saves what a wire carries, exactly."""
+
+    INPUT_TYPES = classmethod(lambda _: {"required": {"audio": ("AUDIO",), "path": ("STRING",)}})
+    INPUT_IS_LIST = OUTPUT_NODE = True
+    RETURN_TYPES = ()
+    FUNCTION = "save"
+
+    def save(self, audio, path):
+        torch.save(audio, path[0])
+        return ()
+
+
+class Batch:
+    """A batch of two: the audio forwards and backwards."""
+
+    INPUT_TYPES = classmethod(lambda _: {"required": {"audio": ("AUDIO",)}})
+    RETURN_TYPES = ("AUDIO",)
+    FUNCTION = "stack"
+
+    def stack(self, audio):
+        return (audio | {"waveform": torch.cat([audio["waveform"], audio["waveform"].flip(-1)])},)
+
+
+NODE_CLASS_MAPPINGS = {"ProbeCapture": Capture, "ProbeBatch": Batch}

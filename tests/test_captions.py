@@ -1,0 +1,94 @@
+import pytest
+
+from score_audio.captions import AudioFolder, Caption, read_captions
+from score_audio.errors import ScoreError
+
+WANTED = [("a.wav", "A dog barks, twice"), ("b.wav", "Café noise")]
+
+
+def read(tmp_path, content):
+    path = tmp_path / "captions.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_captions(path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'file,caption\na.wav,"A dog barks, twice"\nb.wav,Café noise\n',
+        "file,caption\na.wav,A dog barks, twice\nb.wav,Café noise",
+        "\ufeffFile Name;CAPTION\r\na.wav;A dog barks, twice\r\n;\r\n\r\nb.wav;Café noise\r\n",
+        "caption\tid\tpath\nA dog barks, twice\t1\ta.wav\nCafé noise\t2\tb.wav\n",
+        'Set, 1,,\n,,\n file , caption ,\n a.wav , "A dog barks,\ntwice",\nb.wav,Café noise,\n',
+        "sep=;\nfile;caption\ra.wav;A dog barks, twice\rfile;caption\rb.wav;Café noise\r",
+        "a.wav|A dog barks, twice\nb.wav|Café noise\n",
+        "a.wav,A dog barks, twice\nb.wav,Café noise\n",
+    ],
+    ids=["clean", "unquoted", "excel", "reordered", "title", "joined", "no header", "typed"],
+)
+def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
+    assert [(c.names[0], c.text) for c in read(tmp_path, content)] == WANTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no header"),
+        ("name,words\nx,y\n", "no header"),
+        ("file,caption\n", "no captions"),
+        ("file,caption\na.wav,rain\nb.wav,\n", "Line 3 .* no caption"),
+        ("caption,file\nrain, then wind,a.wav\n", "Line 2 .* quotes"),
+        ('file,caption\na.wav,"rain\nb.wav,wind\n', "unpaired"),
+        ("file,caption\nb.wav,Café\n".encode("cp1252"), "UTF-8"),
+    ],
+)
+def test_an_unclear_list_names_the_cause(tmp_path, content, message):
+    with pytest.raises(ScoreError, match=message):
+        read(tmp_path, content)
+
+
+def test_audiocaps_gives_each_clips_first_caption(shared_data):
+    captions = read_captions(shared_data / "audiocaps/test.csv")
+    assert len(captions) == 975
+    assert all(caption.text and "\r" not in caption.text for caption in captions)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "-ab_1.wav",
+        "Y-ab_1.WAV",
+        "test/-ab_1_20.flac",
+        "7.wav",
+        "Y-ab_1_20.000_30.000.wav",
+        "-ab_1_20000_30000.wav",
+    ],
+)
+def test_audiocaps_audio_is_found_under_its_usual_names(tmp_path, name):
+    rows = "audiocap_id,youtube_id,start_time,caption\n"
+    rows += "7,-ab_1,20,First\n9,x,0,Other\n8,-ab_1,20,Second\n"
+    first, other = read(tmp_path, rows)
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).touch()
+    folder = AudioFolder(tmp_path)
+    assert (first.text, folder.find(first), folder.find(other)) == ("First", tmp_path / name, None)
+
+
+def test_files_are_found_by_any_spelling_but_never_guessed(tmp_path):
+    for name in ("dogs/1.wav", "rain/1.wav", "rain/Roof.ogg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+
+    def find(name):
+        return AudioFolder(tmp_path).find(Caption("", (name,)))
+
+    assert (
+        find("Dogs\\1.WAV")
+        == find("./dogs/1")
+        == find("C:\\sfx\\dogs\\1.wav")
+        == tmp_path / "dogs/1.wav"
+    )
+    assert find("roof") == tmp_path / "rain/Roof.ogg"
+    assert find("wind/Roof.ogg") is None
+    with pytest.raises(ScoreError, match="could be"):
+        find("1.wav")

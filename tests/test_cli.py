@@ -1,0 +1,189 @@
+"""The command line, on the mini models and real Audiobox weights."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+from safetensors.torch import load_file, save_file
+from support.toys import noise, tone
+
+from score_audio import mini
+from score_audio.audio import read_audio
+from score_audio.cli import main
+from score_audio.loudness import loudness
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and gives what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, status=0):
+        try:
+            returned = main(shlex.split(command))
+        except SystemExit as exit_:
+            returned = exit_.code
+        printed = capsys.readouterr()
+        assert returned == status, printed.err
+        return printed
+
+    return run
+
+
+def save(path, clip, **options):
+    path.parent.mkdir(exist_ok=True)
+    soundfile.write(path, clip.samples.T, clip.sample_rate, **options)
+
+
+def test_generate_writes_ranked_takes_that_rank_and_replay_agree_with(cli, tmp_path):
+    printed = cli("generate 'a dog barking' --model mini --takes 3 --out out")
+    listing = json.loads((tmp_path / "out/takes.json").read_text())
+    takes = listing["takes"]
+    assert listing["nfe"] == 3 * 20 * 2
+    z = {axis: np.array([take["scores"][axis] for take in takes]) for axis in ("clap", "pq")}
+    z = {axis: (scores - scores.mean()) / scores.std() for axis, scores in z.items()}
+    rewards = [take["reward"] for take in takes]
+    assert (
+        rewards == sorted(rewards, reverse=True) == pytest.approx(list((z["clap"] + z["pq"]) / 2))
+    )
+    for take in takes:
+        info, clip = (
+            soundfile.info(tmp_path / "out" / take["file"]),
+            read_audio(tmp_path / "out" / take["file"]),
+        )
+        assert (info.format, info.subtype, info.duration) == ("WAV", "PCM_24", 2)
+        assert clip.peak < 0.9
+        assert loudness(clip) < -22.9
+        assert take["file"] in printed.out
+    assert "mini models, not EzAudio" in printed.err
+
+    ranked = json.loads(cli("rank out --prompt 'a dog barking' --clap mini --json").out)["takes"]
+    again = {take["file"][len("out/") :]: take["scores"] for take in ranked}
+    for take in takes:
+        assert again[take["file"]] == pytest.approx(take["scores"], abs=0.05)
+
+    replayed = cli(f"replay out/{takes[0]['file']} --out again").out.strip()
+    original = read_audio(tmp_path / "out" / takes[0]["file"])
+    assert (read_audio(tmp_path / replayed).samples - original.samples).abs().max() < 2e-3
+
+
+def test_a_second_run_in_one_folder_loses_nothing(cli, tmp_path):
+    command = "generate rain --model mini --method naive --steps 2 --seconds 0.5 --out out --seed"
+    cli(f"{command} 1")
+    before = {file.read_bytes() for file in (tmp_path / "out").iterdir()}
+    assert "takes-1.json" in cli(f"{command} 2").err
+    assert before < {file.read_bytes() for file in (tmp_path / "out").iterdir()}
+    assert (
+        json.loads((tmp_path / "out/takes.json").read_text())["takes"][0]["file"] == "rain_02.wav"
+    )
+
+
+def test_evosearch_runs_on_a_released_layout_within_its_budget(cli, checkpoint, tmp_path):
+    model = shlex.quote(str(checkpoint("tiny")))
+    short = "--takes 4 --steps 4 --seconds 0.5 --batch-size 2 --as-generated"
+    cli(f"generate rain --model {model} --clap mini --method evosearch {short} --out out")
+    listing = json.loads((tmp_path / "out/takes.json").read_text())
+    assert 3 * 8 < listing["nfe"] <= 4 * 8
+    assert {take["round"] for take in listing["takes"]} == {0, 1, 2}
+
+
+def test_rank_reads_every_format_and_names_what_it_skips(tmp_path):
+    names = ["a.WAV", "b.Aiff", "c.flac", "d.ogg", "deeper/é [red].MP3"]
+    for seed, name in enumerate(names):
+        save(tmp_path / name, noise(0.5, 44_100, seed, channels=1 + seed % 2))
+    save(tmp_path / "silent.wav", tone(peak=0))
+    (tmp_path / "notes.txt").write_text("hello")
+    (tmp_path / "broken.wav").write_text("hello")
+    command = [
+        sys.executable,
+        "-m",
+        "score_audio",
+        "rank",
+        ".",
+        "a.WAV",
+        "--prompt",
+        "rain",
+        "--clap",
+        "mini",
+        "--alpha",
+        "1",
+        "--json",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    *usable, silent = json.loads(done.stdout)["takes"]
+    assert sorted(take["file"].replace("\\", "/") for take in usable) == names
+    assert usable == sorted(usable, key=lambda take: -take["scores"]["clap"])
+    assert (silent["file"], silent["rejected"], silent["reward"]) == ("silent.wav", "silent", None)
+    assert "Skipped: notes.txt" in done.stderr
+    assert "Skipped: broken.wav" in done.stderr
+
+
+def test_file_names_stay_text_in_the_table(cli, tmp_path):
+    save(tmp_path / "[red]rain.wav", noise(0.5))
+    assert "[red]rain.wav" in cli("rank . --prompt rain --clap mini").out
+
+
+def test_calibrated_statistics_are_used_and_belong_to_their_checkpoint_and_loudness(cli, tmp_path):
+    for seed in range(2):
+        save(tmp_path / f"audio/{seed}.wav", noise(0.5, seed=seed))
+    (tmp_path / "list.csv").write_text("File;Caption\n0.wav;rain\n1.wav;rain\nlost.wav;wind\n")
+    assert (
+        "1 of 3 clips are missing"
+        in cli("calibrate list.csv --audio audio --clap mini --out s.json").err
+    )
+    measured = json.loads((tmp_path / "s.json").read_text())["rewards"]
+    rank = "rank audio/0.wav --prompt rain --stats s.json --json --alpha 0"
+    (take,) = json.loads(cli(f"{rank} --clap mini").out)["takes"]
+    assert take["reward"] == pytest.approx(
+        (take["scores"]["pq"] - measured["pq"]["mean"]) / measured["pq"]["std"]
+    )
+    assert abs(take["reward"]) == pytest.approx(1, abs=1e-3)  # one of two is a deviation away
+
+    assert (
+        '"matched", but takes are judged with "as generated"'
+        in cli(f"{rank} --clap mini --as-generated", 1).err
+    )
+    shutil.copytree(mini.CLAP, tmp_path / "tuned")
+    weights = load_file(mini.CLAP / "model.safetensors")
+    weights["audio_projection.linear2.bias"] = weights["audio_projection.linear2.bias"] + 0.1
+    save_file(weights, tmp_path / "tuned/model.safetensors", {"format": "pt"})
+    message = cli(f"{rank} --clap tuned", 1).err
+    assert "measured with mini" in message
+    assert "uses tuned" in message
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("generate rain --out o --alpha 1.5", "from 0 to 1"),
+        ("generate rain --out o --alpha nan", "from 0 to 1"),
+        ("generate rain --out o --alpha half", "invalid float"),
+        ("generate ' ' --out o", "empty"),
+        (f"generate '{'rain ' * 120}' --out o --model mini", "Shorten"),
+        ("generate rain --out o --seconds 20", "0.5 to 10 s"),
+        ("generate rain --out o --takes 1000000", "from 1 to 1024"),
+        ("generate rain --out o --takes 3 --method evosearch", "Best-of-N"),
+        ("generate rain --out o --batch-size 0", "batch size"),
+        ("generate rain --out o --model lost.pt", "no model file"),
+        ("generate rain --out o --model text.txt", "cannot be read as an EzAudio"),
+        ("generate rain --out o --model mini --stats text.txt", "not a statistics file"),
+        ("generate rain --out o --device toaster", "cannot be used"),
+        ("generate rain --out text.txt", "Could not write"),
+        ("rank lost.wav --prompt rain", "lost.wav cannot be read"),
+        ("rank text.txt --prompt rain", "cannot be read as audio"),
+        ("calibrate lost.csv --audio . --out s.json", "lost.csv cannot be read"),
+        ("replay text.txt", "cannot be read as audio"),
+    ],
+    ids=lambda value: value[:45],
+)
+def test_bad_input_gets_one_line(cli, tmp_path, command, message):
+    (tmp_path / "text.txt").write_text("hello")
+    printed = cli(command, 2 if "half" in command else 1)
+    assert printed.out == ""
+    (line,) = printed.err.splitlines()
+    assert message in line

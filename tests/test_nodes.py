@@ -1,0 +1,262 @@
+"""The nodes in a real ComfyUI server."""
+
+import json
+import re
+import shutil
+
+import pytest
+import soundfile
+import torch
+from support.comfy import ROOT, wait_for
+from support.graphs import capture, change, cost, node, rewards, search_graph
+from support.toys import noise, tone
+
+from score_audio.audio import read_audio
+from score_audio.calibration import Calibration, Measured
+from score_audio.export.containers import read_record
+
+pytestmark = pytest.mark.host
+
+
+def shown(outputs):
+    return outputs["audition"]["score_takes"][0]
+
+
+def pick_of(result, take):
+    return json.dumps(
+        {"version": 1, "take": take["id"], "sound": result["sound"], "search": result["search"]}
+    )
+
+
+def free(comfy):
+    comfy.ask("/free", {"unload_models": True, "free_memory": True})
+    wait_for(lambda: comfy.ask("/score-probe?alive")["alive"] == [], 60)
+
+
+def test_the_pack_loads_without_its_heavy_libraries(comfy):
+    assert comfy.at_start["imported"] == comfy.at_start["loaded"] == []
+    assert re.search(
+        r"seconds: \S+SCORE", comfy.log()
+    )  # a failed import is marked before the colon
+
+
+def test_every_node_has_tooltips_and_a_help_page(comfy):
+    nodes = {k: v for k, v in comfy.ask("/object_info").items() if k.startswith("SCORE_")}
+    assert set(nodes) == {page.stem for page in (ROOT / "web/docs").iterdir()}
+    for name, info in nodes.items():
+        page = comfy.fetch(f"/extensions/SCORE/docs/{name}.md").decode()
+        assert info["category"] == "audio/SCORE"
+        assert info["description"]
+        assert all(info["output_tooltips"])
+        for input_name, (_, options) in info["input"]["required"].items():
+            assert options["tooltip"]
+            assert f"`{input_name}`" in page
+    assert nodes["SCORE_CompositeReward"]["input"]["required"]["alpha"][1]["display"] == "slider"
+
+
+def test_a_new_alpha_is_free_and_more_takes_cost_only_the_new_ones(comfy):
+    graph = search_graph("a dog barking")
+    assert cost(comfy, lambda: comfy.run(graph))[0] == 3 * 8
+    graph = change(graph, "mix", alpha=1.0)
+    calls, scoring, (outputs, (best,), (heard,)) = cost(
+        comfy, lambda: capture(comfy, graph, best=["sampler", 0], heard=["audition", 0])
+    )
+    assert (calls, scoring) == (0, 0)
+    winner = max(shown(outputs)["takes"], key=lambda take: take["scores"]["clap"])
+    assert torch.equal(best["waveform"], heard["waveform"])
+    preview = read_audio(comfy.base / "temp/score" / winner["file"])
+    torch.testing.assert_close(best["waveform"][0], preview.samples, atol=1e-4, rtol=0)
+    assert cost(comfy, lambda: comfy.run(change(graph, "sampler", takes=4)))[:2] == (8, 2)
+
+
+def test_sample_and_decode_agree_with_the_sampler_and_feed_core_nodes(comfy):
+    decode = {"sound": ["sound", 0], "loudness": "matched"}
+    graph = change(search_graph("rain falling", method="naive"), "sound", seconds=0.75) | {
+        "plain": node("SCORE_SampleSound", sound=["sound", 0], seed=0),
+        "decoded": node("SCORE_DecodeSound", latent=["plain", 0], **decode),
+        "redecoded": node("SCORE_DecodeSound", latent=["sampler", 1], **decode),
+        "joined": node(
+            "AudioConcat", audio1=["decoded", 0], audio2=["audition", 0], direction="after"
+        ),
+        "preview": node("PreviewAudio", audio=["joined", 0]),
+        "frames": node("EmptyImage", width=64, height=64, batch_size=6, color=0),
+        "video": node("CreateVideo", images=["frames", 0], fps=8, audio=["sampler", 0]),
+        "saved": node(
+            "SaveVideo",
+            video=["video", 0],
+            filename_prefix="video/test",
+            format="auto",
+            codec="auto",
+        ),
+    }
+    outputs, (a,), (b,), (c,) = capture(
+        comfy, graph, a=["sampler", 0], b=["decoded", 0], c=["redecoded", 0]
+    )
+    assert a["waveform"].shape == (1, 1, 18_000)
+    assert torch.equal(a["waveform"], b["waveform"])
+    assert torch.equal(a["waveform"], c["waveform"])
+    assert (
+        soundfile.info(comfy.base / "temp" / outputs["preview"]["audio"][0]["filename"]).duration
+        == 1.5
+    )
+    assert b"mp4a" in next((comfy.base / "output/video").iterdir()).read_bytes()
+
+
+def test_cancel_stops_a_search_and_the_next_run_is_right(comfy):
+    graph = change(search_graph("sea waves", takes=2, batch_size=1), "sound", steps=200, seconds=10)
+    before = comfy.probe()["denoiser"]
+    prompt_id = comfy.queue(graph)
+    wait_for(lambda: comfy.probe()["denoiser"] > before)
+    assert "T5EncoderModel" not in comfy.ask("/score-probe?alive")["alive"]
+    comfy.ask("/interrupt", {})
+    at_cancel = comfy.probe()["denoiser"]
+    assert comfy.finish(prompt_id)["status"]["messages"][-1][0] == "execution_interrupted"
+    assert comfy.probe()["denoiser"] - at_cancel <= 2  # the step that was under way
+    assert len(shown(comfy.run(change(graph, "sound", steps=2)))["takes"]) == 2
+
+
+def test_the_host_can_unload_and_free_every_model(comfy):
+    free(comfy)
+    comfy.run(search_graph("a clock ticking", takes=1))
+    assert comfy.probe()["loaded"] == ["AesMultiOutput", "ClapNetwork", "MelCodec", "Transformer"]
+    comfy.ask("/free", {"unload_models": True})
+    wait_for(lambda: comfy.probe()["loaded"] == [], 60)
+    assert len(shown(comfy.run(search_graph("a clock ticking", takes=2)))["takes"]) == 2
+    assert "Transformer" in comfy.ask("/score-probe?alive")["alive"]
+    free(comfy)
+
+
+def test_a_picked_child_comes_out_under_any_alpha_with_no_new_search(comfy):
+    graph = change(search_graph("a rooster crowing", takes=4, method="EvoSearch"), "mix", alpha=0.0)
+    graph |= {
+        "export": node(
+            "SCORE_ExportTakes",
+            takes=["audition", 2],
+            which="pick or winner",
+            folder="picked",
+            format="WAV float",
+            sample_rate="keep",
+            set_loudness=False,
+            lufs=-23,
+        )
+    }
+    first = shown(comfy.run(graph))
+    child = first["takes"][-1]
+    graph = change(change(graph, "audition", pick=pick_of(first, child)), "mix", alpha=1.0)
+    calls, scoring, (outputs, (picked,)) = cost(
+        comfy, lambda: capture(comfy, graph, picked=["audition", 0])
+    )
+    assert (calls, scoring, shown(outputs)["recalled"]) == (0, 0, True)
+    assert [take["id"] for take in shown(outputs)["takes"]] == [
+        take["id"] for take in first["takes"]
+    ]
+    assert (
+        read_record(comfy.base / "output/picked" / outputs["export"]["audio"][0]["filename"])[
+            "take"
+        ]
+        == child["id"]
+    )
+
+    free(comfy)  # as after a restart
+    calls, _, (outputs, (rebuilt,)) = cost(
+        comfy, lambda: capture(comfy, graph, picked=["audition", 0])
+    )
+    assert (calls, shown(outputs)["whole"]) == (8, False)
+    torch.testing.assert_close(rebuilt["waveform"], picked["waveform"], atol=2e-3, rtol=0)
+    assert "Search again" in comfy.error(change(graph, "export", which="all takes"))
+
+    outputs, (kept,) = capture(
+        comfy, change(graph, "sampler", method="Best-of-N", takes=2), picked=["audition", 0]
+    )
+    assert [take["round"] for take in shown(outputs)["takes"]] == [0, 0, -1]
+    assert torch.equal(kept["waveform"], rebuilt["waveform"])
+    assert shown(comfy.run(change(graph, "sound", prompt="a rooster")))["dropped"] == child["id"]
+
+
+def test_rank_audio_leaves_mixed_recordings_untouched(comfy):
+    clips = [noise(0.5, 44_100, channels=2).scaled(0.1), tone(seconds=0.2, rate=8000), tone(peak=0)]
+    graph = rewards()
+    for index, clip in enumerate(clips):
+        soundfile.write(
+            comfy.base / f"input/{index}.wav", clip.samples.T, clip.sample_rate, "FLOAT"
+        )
+        graph[f"file{index}"] = node("LoadAudio", audio=f"{index}.wav")
+    wires = {f"clips.audio{index}": [f"file{index}", 0] for index in range(3)}
+    graph["rank"] = node(
+        "SCORE_RankAudio", **wires, reward=["mix", 0], prompt="rain falling", loudness="matched"
+    )
+    graph["audition"] = node("SCORE_AuditionTakes", takes=["rank", 1], variations=2, pick="")
+    outputs, both = capture(comfy, graph, both=["audition", 1])
+    assert [take["rejection"] for take in shown(outputs)["takes"]] == [None, None, "silent"]
+    by_rate = {audio["sample_rate"]: audio["waveform"][0] for audio in both}
+    assert all(torch.equal(by_rate[clip.sample_rate], clip.samples) for clip in clips[:2])
+    assert cost(comfy, lambda: comfy.run(change(graph, "mix", alpha=0.9)))[1] == 0
+
+    # A list of audio, and a batch.
+    graph["batch"] = node("ProbeBatch", audio=["file0", 0])
+    graph["again"] = node(
+        "SCORE_RankAudio",
+        **{"clips.audio0": ["audition", 1], "clips.audio1": ["batch", 0]},
+        reward=["clap", 0],
+        prompt="rain falling",
+        loudness="matched",
+    )
+    graph["second"] = node("SCORE_AuditionTakes", takes=["again", 1], variations=1, pick="")
+    assert len(comfy.run(graph)["second"]["score_takes"][0]["takes"]) == 4
+
+
+def test_files_in_the_model_folders_are_offered_and_load(comfy, checkpoint):
+    shutil.copytree(
+        checkpoint("tiny").parents[2], comfy.base / "models/ezaudio", dirs_exist_ok=True
+    )
+    shutil.copytree(
+        ROOT / "score_audio/mini/clap", comfy.base / "models/clap/mine", dirs_exist_ok=True
+    )
+    options = comfy.ask("/object_info/SCORE_LoadEzAudio")["SCORE_LoadEzAudio"]["input"]["required"][
+        "model"
+    ][1]["options"]
+    assert options == ["EzAudio-L", "EzAudio-XL", "mini", "ckpts/s3/ezaudio_s3_tiny.pt"]
+    graph = change(
+        change(search_graph("rain", takes=1), "model", model=options[-1]),
+        "clap",
+        checkpoint="mine/",
+    )
+    assert shown(comfy.run(graph))["takes"][0]["seconds"] == 1
+
+
+def test_statistics_from_typed_values_and_from_a_file_that_changes(comfy, mini_clap):
+    file = comfy.base / "models/score_statistics/mine.json"
+    file.parent.mkdir()
+    graph = change(
+        search_graph("a fire crackling", takes=1),
+        "z_clap",
+        **{"statistics": "calibration file", "statistics.file": "mine.json"},
+    )
+    graph = change(
+        graph,
+        "z_pq",
+        **{"statistics": "typed values", "statistics.mean": 5.0, "statistics.std": 2.0},
+    )
+    for std in (0.5, 0.25):
+        file.write_text(
+            Calibration(
+                True, 9, {"clap": Measured(0.1, std, "mini", mini_clap.fingerprint)}
+            ).to_json()
+        )
+        (take,) = shown(comfy.run(graph))["takes"]
+        assert take["parts"] == pytest.approx(
+            [(take["scores"]["clap"] - 0.1) / std, (take["scores"]["pq"] - 5) / 2]
+        )
+    assert "loudness" in comfy.error(change(graph, "sampler", loudness="as generated"))
+
+
+def test_mistakes_get_messages(comfy):
+    graph = search_graph("a helicopter flying", takes=4, method="EvoSearch")
+    assert "Put a Standardize" in comfy.error(change(graph, "mix", quality=["pq", 0]))
+    assert "Best-of-N" in comfy.error(change(graph, "sampler", takes=3))
+    assert "such as 0.5, 0.75" in comfy.error(
+        change(graph, "sampler", **{"method.levels": "0,5; 0,75"})
+    )
+    assert "Shorten" in comfy.error(change(graph, "sound", prompt="rain " * 90))
+    refused = comfy.ask("/prompt", {"prompt": change(graph, "sound", prompt=" ")})
+    assert "prompt is empty" in json.dumps(refused["node_errors"])

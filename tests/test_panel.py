@@ -1,0 +1,246 @@
+"""The audition panel, driven as a user would in the real frontend."""
+
+import json
+from contextlib import ExitStack, closing
+
+import pytest
+import soundfile
+import torch
+from playwright.sync_api import expect
+from support import panels
+from support.browser import Frontend
+from support.comfy import NEWEST_FRONTEND, start_comfy
+from support.graphs import cost
+from support.needs import missing
+
+from score_audio.audio import read_audio
+from score_audio.export.containers import read_record
+from score_audio.takes import rank
+
+pytestmark = [pytest.mark.host, pytest.mark.browser]
+expect.set_options(timeout=60_000)
+
+MIX, AUDITION, SOUND = "SCORE_CompositeReward", "SCORE_AuditionTakes", "SCORE_DescribeSound"
+
+
+@pytest.fixture
+def open_quick_start(browser, comfy):
+    with ExitStack() as pages:
+
+        def open_it(server=comfy, takes=4, **options):
+            frontend = Frontend(browser, server, **options)
+            pages.enter_context(closing(frontend.page))
+            frontend.load("Quick start")
+            frontend.set("SCORE_Sampler", takes=takes)
+            return frontend
+
+        yield open_it
+
+
+def row(page, number):
+    return page.locator(f".score-row[data-take='{number}']")
+
+
+def order(panel):
+    return panel.locator(".score-row[data-take]").evaluate_all(
+        "(rows) => rows.map((row) => +row.dataset.take)"
+    )
+
+
+def result_of(history):
+    return next(
+        output["score_takes"][0]
+        for output in history["outputs"].values()
+        if "score_takes" in output
+    )
+
+
+def drag_alpha(frontend, vue, to_right):
+    """With the mouse, from the slider's middle to beyond one end."""
+    page = frontend.page
+    if vue:
+        box = page.locator("[data-node-id] [role=slider]").bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    else:
+        middle = "[node.pos[0] + node.size[0] / 2, node.pos[1] + node.widgets[0].last_y + 10]"
+        x, y = frontend.on_node(MIX, f"return app.canvasPosToClientPos({middle})")
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + (330 if to_right else -330), y, steps=4)
+
+
+@pytest.fixture(scope="module")
+def newest(tmp_path_factory):
+    if not NEWEST_FRONTEND.is_dir():
+        missing("the newest frontend: run scripts/dev.py setup")
+    with start_comfy(
+        tmp_path_factory.mktemp("newest"), "--front-end-root", NEWEST_FRONTEND
+    ) as server:
+        yield server
+
+
+@pytest.mark.parametrize("vue", [False, True], ids=["classic", "vue"])
+@pytest.mark.parametrize("host", ["comfy", "newest"])
+def test_tune_by_ear_pick_and_export(host, vue, open_quick_start, request):
+    server = request.getfixturevalue(host)
+    frontend = open_quick_start(
+        server, takes=12, vue=vue, theme="light" if vue == (host == "comfy") else "dark"
+    )
+    page = frontend.page
+    takes = result_of(frontend.run())["takes"]
+    expect(page.locator(".score-point")).to_have_count(12)
+    by_prompt, by_quality = (
+        [t["number"] for t in sorted(takes, key=lambda t: -t["scores"][axis])]
+        for axis in ("clap", "pq")
+    )
+    assert by_prompt[0] != by_quality[0]
+
+    requests = []
+    page.on("request", lambda sent: requests.append(sent.url))
+    for to_right, wanted in [(True, by_prompt), (False, by_quality)]:
+        drag_alpha(frontend, vue, to_right)
+        expect(page.locator(".score-output")).to_have_text(f"Winner: {wanted[0]}")  # still held
+        expect(page.locator(".score-legend b")).to_have_text(f"α {int(to_right)}.00")
+        assert order(page) == wanted
+        page.mouse.up()
+    assert not [url for url in requests if "/prompt" in url or "/view" in url]
+    page.locator(".score-track").click()
+    assert frontend.get(MIX, "alpha") == pytest.approx(0.5, abs=0.011)
+    expect(page.locator(".score-legend b")).to_contain_text("α 0.")
+
+    first, second, third = order(page)[:3]
+    row(page, first).locator(".score-wave").click()
+    page.wait_for_function(
+        "parseFloat(document.querySelector('.score-row.score-playing')"
+        "?.style.getPropertyValue('--played')) > 0"
+    )
+    page.keyboard.press("ArrowDown")
+    expect(page.locator(".score-row.score-playing")).to_have_attribute("data-take", str(second))
+    page.keyboard.press("Space")
+    expect(page.locator(".score-playing")).to_have_count(0)
+    row(page, third).locator(".score-pick").click()
+    expect(page.locator(".score-output")).to_have_text(f"Picked: {third}")
+    frontend.screenshot(f"panel-{host}-{'vue' if vue else 'classic'}")
+
+    saved = set((server.base / "output").rglob("*.wav"))
+    assert cost(server, frontend.run)[:2] == (0, 0)
+    assert set((server.base / "output").rglob("*.wav")) == saved  # nothing until asked
+    frontend.on_node("SCORE_ExportTakes", "node.mode = 0")
+    frontend.set("SCORE_ExportTakes", folder=f"renderer {vue}")
+    assert cost(server, frontend.run)[:2] == (0, 0)
+    (file,) = set((server.base / "output").rglob("*.wav")) - saved
+    assert (soundfile.info(file).subtype, read_record(file)["take"]) == (
+        "PCM_24",
+        takes[third - 1]["id"],
+    )
+    heard = read_audio(server.base / "temp/score" / takes[third - 1]["file"]).resampled(48_000)
+    assert torch.cosine_similarity(read_audio(file).samples, heard.samples) > 0.9999
+    assert frontend.errors == []
+
+
+def test_a_pick_is_saved_survives_tabs_and_is_dropped_visibly(open_quick_start):
+    frontend = open_quick_start()
+    page, markup = frontend.page, "<img src=x onerror='window.ran=1'> rain"
+    frontend.set(SOUND, prompt=markup)
+    frontend.run()
+    expect(page.locator(".score-title")).to_have_text(markup)
+    page.locator(".score-point[data-take='2']").dispatch_event("click")
+    page.keyboard.press("Enter")
+    expect(page.locator(".score-output")).to_have_text("Picked: 2")
+    saved = page.evaluate("JSON.stringify(app.rootGraph.serialize())")
+    (audition,) = [node for node in json.loads(saved)["nodes"] if node["type"] == AUDITION]
+    assert json.loads(audition["widgets_values"][1])["take"] == "0:1"
+
+    frontend.load("Everyday sound effect")  # the same node ids, in another tab
+    expect(page.locator(".score-empty")).to_be_visible()
+    page.locator(".workflow-tab", has_text="Quick start").click()
+    expect(page.locator(".score-output")).to_have_text("Picked: 2")
+
+    frontend.set(SOUND, prompt="rain falling")
+    prompt_id = frontend.queue()
+    page.locator(".workflow-tab", has_text="Everyday").click()  # and it finishes out of sight
+    frontend.comfy.finish(prompt_id)
+    page.wait_for_timeout(1000)
+    expect(page.locator(".score-empty")).to_be_visible()
+    page.locator(".workflow-tab", has_text="Quick start").click()
+    expect(page.locator(".score-notice")).to_contain_text("Your pick was dropped")
+    assert frontend.get(AUDITION, "pick") == ""
+    assert page.evaluate("window.ran") is None
+
+
+def test_evosearch_shows_lineage_and_holds_a_pick_until_asked_to_search(open_quick_start):
+    frontend = open_quick_start()
+    page = frontend.page
+    frontend.set("SCORE_Sampler", method="EvoSearch")
+    child = result_of(frontend.run())["takes"][-1]
+    expect(row(page, child["number"])).to_contain_text(f"round 2, from {child['parent']}")
+    expect(page.locator(".score-rise")).to_contain_text("→")
+    expect(page.locator(".score-notice")).to_be_hidden()
+    row(page, child["number"]).locator(".score-pick").click()
+    frontend.set(MIX, alpha=0.02)
+    expect(page.locator(".score-notice")).to_contain_text("A new run may find better")
+    calls, _, history = cost(frontend.comfy, frontend.run)
+    assert (calls, result_of(history)["recalled"]) == (0, True)
+    frontend.screenshot("panel-evosearch")
+    searched = result_of(frontend.run(page.get_by_role("button", name="Search again").click))
+    assert not searched["recalled"]
+    expect(page.locator(".score-notice")).to_be_hidden()
+    (number,) = [take["number"] for take in searched["takes"] if take["id"] == child["id"]]
+    expect(page.locator(".score-output")).to_have_text(f"Picked: {number}")
+
+
+def test_two_panels_and_alpha_by_wire(open_quick_start):
+    frontend = open_quick_start()
+    page = frontend.page
+    add = "const added = app.rootGraph.add(LiteGraph.createNode(argument[0]));"
+    add += "added.pos = argument[1];"
+    frontend.on_node(
+        "SCORE_Sampler",
+        add + "node.connect(2, added, 0); added.setSize([380, 300])",
+        [AUDITION, [400, 690]],
+    )
+    frontend.on_node(
+        MIX,
+        add + "added.connect(0, node, node.findInputSlot('alpha'))",
+        ["PrimitiveFloat", [850, 900]],
+    )
+    frontend.run()
+    large, small = page.locator(".score-panel").all()
+    frontend.set("PrimitiveFloat", value=0.9)
+    expect(page.locator(".score-legend b")).to_have_text(["α 0.90"] * 2)
+    row(large, 1).locator(".score-pick").click()
+    row(large, 1).locator(".score-play").click()
+    row(small, order(small)[0]).locator(".score-play").click()
+    expect(small.locator(".score-row.score-playing")).to_have_count(1)
+    assert large.locator(".score-playing").count() == small.locator(".score-picked").count() == 0
+    frontend.screenshot("panel-two")
+
+    # A number that only the server can work out.
+    frontend.on_node(
+        "PrimitiveFloat",
+        add + "added.widgets[0].value = 0.25; added.connect(0, node, 0)",
+        ["PrimitiveFloat", [500, 1000]],
+    )
+    frontend.run()
+    expect(page.locator(".score-legend b")).to_have_text(["α 0.25, set by its wire"] * 2)
+
+
+@pytest.mark.parametrize("by_rank", [False, True], ids=["score", "rank"])
+@pytest.mark.parametrize("axes", [["clap"], ["clap", "pq"], ["clap", "pq", "ce"]], ids=len)
+def test_the_panels_order_equals_pythons_for_every_alpha(axes, by_rank, browser, comfy):
+    verdicts = panels.made_up_verdicts(40)
+    with closing(browser.new_page()) as page:
+        panels.mount(page, comfy, verdicts, panels.chain(axes, {"a": 0.5, "b": 0.5}, by_rank))
+        settings = [{"a": step / 100, "b": (step * 37 % 101) / 100} for step in range(101)]
+        orders = page.evaluate("(settings) => settings.map(orderAt)", settings)
+        for alphas, shown in zip(settings, orders, strict=True):
+            assert shown == [
+                take.number for take in rank(verdicts, panels.chain(axes, alphas, by_rank))
+            ]
+        assert page.locator(".score-strip").count() == len(axes) - 1
+        expect(row(page, 3)).to_contain_text("rejected: silent")
+        if len(axes) == 2:
+            marked = "(all) => all.map((element) => +element.dataset.take)"
+            contenders = page.locator(".score-point.score-contender").evaluate_all(marked)
+            stretches = page.locator(".score-stretches > div").evaluate_all(marked)
+            assert set(contenders) == set(stretches) == {shown[0] for shown in orders}
