@@ -62,7 +62,7 @@ class HostRuntime(Runtime):
     def __init__(self) -> None:
         super().__init__(memory.get_torch_device())
         self._bar = ProgressBar(1)
-        self._shown: object = None
+        self._shown: tuple[str, object] = ("", None)
 
     def place(self, module: Module) -> Placed[Module]:
         return HostPlaced(module, self.device)
@@ -81,6 +81,11 @@ class HostRuntime(Runtime):
             if stage:
                 show_status(stage)
         self._bar.update_absolute(done, total)
+
+    def finish(self) -> None:
+        """Replace the running node's last stage, if it showed one."""
+        if self._shown[1] == get_executing_context():
+            show_status("Done")
 
 
 @cache

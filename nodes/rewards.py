@@ -61,7 +61,9 @@ class LoadClapReward(io.ComfyNode):
         if checkpoint not in (*settings.CLAP_MODELS, "mini"):
             checkpoint = str(_installed_path("clap", checkpoint))
         reward = single(Clap(checkpoint, host.runtime()))
-        host.show_status("Mini model: knows ten sounds" if checkpoint == "mini" else "Ready")
+        host.runtime().finish()
+        if checkpoint == "mini":
+            host.show_status("Mini model: knows ten sounds")
         return io.NodeOutput(reward)
 
 
@@ -88,7 +90,7 @@ class LoadAestheticsReward(io.ComfyNode):
         from ..score_audio.rewards.aesthetics import Aesthetics
 
         reward = single(Aesthetics(host.runtime()), AXES[axis])
-        host.show_status("Ready")
+        host.runtime().finish()
         return io.NodeOutput(reward)
 
 
@@ -130,7 +132,7 @@ class LoadAqaReward(io.ComfyNode):
         if checkpoint != settings.AQA_MODEL:
             checkpoint = str(_installed_path("aqa", checkpoint))
         reward = single(Aqa(checkpoint, host.runtime(), question, answer))
-        host.show_status("Ready")
+        host.runtime().finish()
         return io.NodeOutput(reward)
 
 

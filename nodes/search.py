@@ -137,7 +137,7 @@ class ScoreSampler(io.ComfyNode):
         audio = wires.as_audio(found.audio(found.best))
         latent = {"samples": sound.latent(cast(TakeId, found.best.id))[None].clone()}
         host.show_status(
-            f"Best of {len(found.ranked)}: {found.nfe} denoiser calls, {found.nfe_done} of them new"
+            f"Best of {len(found.ranked)}: {found.nfe} calls, {found.nfe_done} new"
         )
         return io.NodeOutput(audio, latent, found)
 

@@ -63,7 +63,9 @@ class LoadEzAudio(io.ComfyNode):
 
         named = BUILT_IN.get(model) or host.model_path("ezaudio", model)
         loaded = load_ezaudio(named, host.runtime(), precision)
-        host.show_status("Mini model: ten sounds, rough audio" if named == "mini" else "Ready")
+        host.runtime().finish()
+        if named == "mini":
+            host.show_status("Mini model: ten sounds, rough audio")
         return io.NodeOutput(loaded)
 
 
@@ -141,7 +143,7 @@ class DescribeSound(io.ComfyNode):
         from ..score_audio.ezaudio.source import describe
 
         source = describe(model, prompt, Sampling(**sampling), avoid)
-        host.show_status("Ready")
+        host.runtime().finish()
         return io.NodeOutput(Sound(source, host.runtime()))
 
 
@@ -160,7 +162,7 @@ class SampleSound(io.ComfyNode):
     @classmethod
     def execute(cls, sound: Sound, seed: int) -> io.NodeOutput:
         latent = sound.latent(TakeId(seed, 0))
-        host.show_status("Done")
+        host.runtime().finish()
         return io.NodeOutput({"samples": latent[None].clone()})
 
 
@@ -193,6 +195,6 @@ class DecodeSound(io.ComfyNode):
             )
         matched = loudness == wires.MATCHED
         clips = [as_output(clip, matched) for clip in sound.decode(list(latents.cpu().float()))]
-        host.show_status("Done")
+        host.runtime().finish()
         waveform = torch.stack([clip.samples for clip in clips])
         return io.NodeOutput({"waveform": waveform, "sample_rate": sound.source.sample_rate})

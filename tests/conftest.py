@@ -66,3 +66,10 @@ def browser():
             yield chromium
     except Error as error:
         missing(f"Chromium ({error.message.splitlines()[0]})")
+
+
+@pytest.fixture(scope="session")
+def cnn14_file(tmp_path_factory):
+    from support.panns import save_cnn14
+
+    return save_cnn14(tmp_path_factory.mktemp("panns") / "Cnn14.pth")

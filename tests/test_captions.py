@@ -33,7 +33,7 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "no header"),
+        ("", "no captions"),
         ("name,words\nx,y\n", "no header"),
         ("file,caption\n", "no captions"),
         ("file,caption\na.wav,rain\nb.wav,\n", "Line 3 .* no caption"),
@@ -47,10 +47,30 @@ def test_an_unclear_list_names_the_cause(tmp_path, content, message):
         read(tmp_path, content)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "A dog barks, twice\nRain, then wind\n",
+        '\ufeff"A dog barks, twice",,\r\n,,\r\n"Rain, then wind",,\r\n',
+        "Prompt\n\nA dog barks, twice\n  Rain, then wind  ",
+        "My list;\nID;Caption\n1;A dog barks, twice\n2;Rain, then wind\n",
+    ],
+    ids=["lines", "spreadsheet", "header", "no files"],
+)
+def test_prompts_need_no_files(tmp_path, content):
+    assert read(tmp_path, content) == [
+        Caption("A dog barks, twice", ()),
+        Caption("Rain, then wind", ()),
+    ]
+
+
 def test_audiocaps_gives_each_clips_first_caption(shared_data):
     captions = read_captions(shared_data / "audiocaps/test.csv")
     assert len(captions) == 975
     assert all(caption.text and "\r" not in caption.text for caption in captions)
+    third = read_captions(shared_data / "audiocaps/test.csv", nth=3)
+    assert [c.names[0] for c in third] == [c.names[0] for c in captions]
+    assert sum(a.text != b.text for a, b in zip(captions, third, strict=True)) > 900
 
 
 @pytest.mark.parametrize(

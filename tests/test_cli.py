@@ -136,6 +136,8 @@ def test_calibrated_statistics_are_used_and_belong_to_their_checkpoint_and_loudn
         "1 of 3 clips are missing"
         in cli("calibrate list.csv --audio audio --clap mini --out s.json").err
     )
+    assert (tmp_path / "s-distributions.png").read_bytes().startswith(b"\x89PNG")
+    assert "--as-generated" in cli("evaluate list.csv --model mini --stats s.json --out o", 1).err
     measured = json.loads((tmp_path / "s.json").read_text())["rewards"]
     rank = "rank audio/0.wav --prompt rain --stats s.json --json --alpha 0"
     (take,) = json.loads(cli(f"{rank} --clap mini").out)["takes"]
@@ -177,6 +179,10 @@ def test_calibrated_statistics_are_used_and_belong_to_their_checkpoint_and_loudn
         ("rank lost.wav --prompt rain", "lost.wav cannot be read"),
         ("rank text.txt --prompt rain", "cannot be read as audio"),
         ("calibrate lost.csv --audio . --out s.json", "lost.csv cannot be read"),
+        ("calibrate text.txt --audio . --out s.json", "name no files"),
+        ("evaluate text.txt --out o --metrics fd,kl", "not kl"),
+        ("evaluate text.txt --out o --metrics is", "at least 10 prompts"),
+        ("evaluate text.txt --out o --sweep 2 8", "from 4 to 1024 takes"),
         ("replay text.txt", "cannot be read as audio"),
     ],
     ids=lambda value: value[:45],

@@ -18,18 +18,19 @@ from score_audio.export.containers import read_record
 from score_audio.takes import rank
 
 pytestmark = [pytest.mark.host, pytest.mark.browser]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 MIX, AUDITION, SOUND = "SCORE_CompositeReward", "SCORE_AuditionTakes", "SCORE_DescribeSound"
 
 
 @pytest.fixture
-def open_quick_start(browser, comfy):
+def open_quick_start(browser, comfy, request):
     with ExitStack() as pages:
 
         def open_it(server=comfy, takes=4, **options):
             frontend = Frontend(browser, server, **options)
             pages.enter_context(closing(frontend.page))
+            pages.callback(frontend.screenshot, f"{request.node.name} at its end")
             frontend.load("Quick start")
             frontend.set("SCORE_Sampler", takes=takes)
             return frontend
@@ -88,9 +89,10 @@ def test_tune_by_ear_pick_and_export(host, vue, open_quick_start, request):
     )
     page = frontend.page
     takes = result_of(frontend.run())["takes"]
-    expect(page.locator(".score-point")).to_have_count(12)
+    usable = [take for take in takes if not take["rejection"]]
+    expect(page.locator(".score-point")).to_have_count(len(usable))
     by_prompt, by_quality = (
-        [t["number"] for t in sorted(takes, key=lambda t: -t["scores"][axis])]
+        [t["number"] for t in sorted(usable, key=lambda t: -t["scores"][axis])]
         for axis in ("clap", "pq")
     )
     assert by_prompt[0] != by_quality[0]
@@ -101,7 +103,7 @@ def test_tune_by_ear_pick_and_export(host, vue, open_quick_start, request):
         drag_alpha(frontend, vue, to_right)
         expect(page.locator(".score-output")).to_have_text(f"Winner: {wanted[0]}")  # still held
         expect(page.locator(".score-legend b")).to_have_text(f"α {int(to_right)}.00")
-        assert order(page) == wanted
+        assert order(page)[: len(usable)] == wanted
         page.mouse.up()
     assert not [url for url in requests if "/prompt" in url or "/view" in url]
     page.locator(".score-track").click()

@@ -46,7 +46,7 @@ def main() -> None:
         for workflow in workflows():
             saved = json.loads(page.evaluate(BUILD, workflow.layout()))
             del saved["id"]  # so that each copy that a user opens gets its own
-            saved["extra"]["ds"] = {"scale": 0.94, "offset": [80, 80]}
+            saved["extra"]["ds"] = {"scale": 0.94, "offset": [80, 104]}
             text = json.dumps(saved, indent=1, ensure_ascii=False) + "\n"
             (WORKFLOWS / f"{workflow.name}.json").write_text(text, encoding="utf-8")
             draw_thumbnail(workflow.caption, workflow.method, WORKFLOWS / f"{workflow.name}.jpg")

@@ -27,6 +27,7 @@ class Group:
     title: str
     colour: str
     nodes: list[Node]
+    narrower: int = 0  # than its column
 
 
 @dataclass
@@ -42,27 +43,28 @@ class Workflow:
         for width, column in self.columns:
             y = 0
             for group in column:
-                top, y = y, y + 44
+                top, y = y, y + 50
+                inner = width - group.narrower
                 for node in group.nodes:
                     wires = {
                         k: [order.index(source), slot] for k, (source, slot) in node.wires.items()
                     }
-                    place = {"pos": [x + MARGIN, y + TITLE], "size": [width, node.height]}
+                    place = {"pos": [x + MARGIN, y + TITLE], "size": [inner, node.height]}
                     nodes.append(vars(node) | place | {"wires": wires})
                     y += TITLE + node.height + GAP
-                box = [x, top, width + 2 * MARGIN, y - top]
+                box = [x, top, inner + 2 * MARGIN, y - top]
                 groups.append({"title": group.title, "colour": group.colour, "box": box})
                 y += MARGIN
             x += width + 3 * MARGIN
         return {"nodes": nodes, "groups": groups}
 
 
-def _read_me(text: str, height: int = 270) -> Group:
+def _read_me(text: str, height: int = 190) -> Group:
     return Group("Read me", "#6b6b6b", [Node("MarkdownNote", height, {"text": text}, title="Note")])
 
 
 def _sound(model: str, **described: Any) -> Group:
-    load = Node("SCORE_LoadEzAudio", 130, {"model": model})
+    load = Node("SCORE_LoadEzAudio", 166, {"model": model})
     describe = Node("SCORE_DescribeSound", 340, described, {"model": (load, 0)})
     return Group("Sound", "#3f789e", [load, describe])
 
@@ -70,8 +72,8 @@ def _sound(model: str, **described: Any) -> Group:
 def _judges(clap: str, scheme: str = "score", typed: bool = False) -> tuple[Group, list[Node]]:
     """The group, and the nodes that give its rewards."""
     loaders = {
-        "clap": Node("SCORE_LoadClapReward", 110, {"checkpoint": clap}),
-        "pq": Node("SCORE_LoadAestheticsReward", 110),
+        "clap": Node("SCORE_LoadClapReward", 136, {"checkpoint": clap}),
+        "pq": Node("SCORE_LoadAestheticsReward", 136),
     }
     nodes, ends = [], []
     for axis, loader in loaders.items():
@@ -90,7 +92,7 @@ def _judges(clap: str, scheme: str = "score", typed: bool = False) -> tuple[Grou
             nodes.append(
                 Node(
                     "SCORE_Standardize",
-                    110 if typed else 62,
+                    146 if typed else 90,
                     values if typed else {},
                     wires,
                     title=title,
@@ -105,15 +107,15 @@ def _mix(ends: list[Node], by_rank: bool = False) -> list[Node]:
         return []
     wires = {"prompt_match": (ends[0], 0), "quality": (ends[1], 0)}
     widgets = {"aggregation": "rank aggregation"} if by_rank else {}
-    return [Node("SCORE_CompositeReward", 110, widgets, wires)]
+    return [Node("SCORE_CompositeReward", 140, widgets, wires)]
 
 
 def _listen(takes: tuple[Node, int]) -> tuple[Group, Group]:
-    audition = Node("SCORE_AuditionTakes", 600, wires={"takes": takes})
-    export = Node("SCORE_ExportTakes", 230, wires={"takes": (audition, 2)}, mode=MUTED)
+    audition = Node("SCORE_AuditionTakes", 520, wires={"takes": takes})
+    export = Node("SCORE_ExportTakes", 290, wires={"takes": (audition, 2)}, mode=MUTED)
     return (
         Group("Listen and pick", "#3f8f6b", [audition]),
-        Group("Export: Ctrl+M turns it on", "#6b6b6b", [export]),
+        Group("Export: Ctrl+M turns it on", "#6b6b6b", [export], narrower=440),
     )
 
 
@@ -125,13 +127,13 @@ def _search(
     mix = _mix(ends, by_rank)
     wires = {"sound": (sound.nodes[-1], 0), "reward": ((mix or ends)[0], 0)}
     method = sampling.get("method", "Best-of-N")
-    sampler = Node("SCORE_Sampler", 380 if method == "EvoSearch" else 290, sampling, wires)
+    sampler = Node("SCORE_Sampler", 400 if method == "EvoSearch" else 310, sampling, wires)
     listen, export = _listen((sampler, 2))
     columns = [
         (360, [sound, _read_me(note)]),
         (290, [judges_group]),
-        (290, [Group("Search", "#8a4f7d", [*mix, sampler]), export]),
-        (780, [listen]),
+        (290, [Group("Search", "#8a4f7d", [*mix, sampler])]),
+        (780, [listen, export]),
     ]
     return Workflow(name, caption, method, columns)
 
@@ -174,7 +176,7 @@ def _paper(row: paper.Row) -> Workflow:
     )
     if row.method == "naive":
         described = {"sound": (sound.nodes[-1], 0)}
-        sample = Node("SCORE_SampleSound", 130, wires=described)
+        sample = Node("SCORE_SampleSound", 170, wires=described)
         decode = Node(
             "SCORE_DecodeSound",
             130,
@@ -202,8 +204,8 @@ def _paper(row: paper.Row) -> Workflow:
 
 def _three_judges() -> Workflow:
     judges, (clap, pq) = _judges(_CLAP)
-    loader = Node("SCORE_LoadAqaReward", 150)
-    aqa = Node("SCORE_Standardize", 62, wires={"reward": (loader, 0)})
+    loader = Node("SCORE_LoadAqaReward", 170)
+    aqa = Node("SCORE_Standardize", 90, wires={"reward": (loader, 0)})
     judges.nodes += [loader, aqa]
     (both,) = _mix([clap, aqa])
     both.title = "CLAP against AQA"
@@ -235,8 +237,8 @@ def _rank_audio() -> Workflow:
     columns = [
         (360, [Group("Your audio", "#3f789e", files), _read_me(note, 200)]),
         (290, [judges]),
-        (290, [Group("Rank", "#8a4f7d", [*mix, ranker]), export]),
-        (780, [listen]),
+        (290, [Group("Rank", "#8a4f7d", [*mix, ranker])]),
+        (780, [listen, export]),
     ]
     return Workflow("Rank your audio", "Rank your audio", "imported", columns)
 

@@ -1,0 +1,55 @@
+"""How long the audition panel takes to re-rank and repaint when α moves."""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support import panels
+from support.browser import start_browser
+from support.comfy import start_comfy
+
+# A message posted from an animation frame arrives once that frame has been laid out and painted.
+MOVES = """async (positions) => {
+  const times = [];
+  for (const position of positions) {
+    await new Promise(requestAnimationFrame);
+    const start = performance.now();
+    alphas.a = position / 100;
+    panel.refresh();
+    const channel = new MessageChannel();
+    await new Promise((done) => {
+      channel.port1.onmessage = done;
+      channel.port2.postMessage(0);
+    });
+    times.push(performance.now() - start);
+  }
+  return times;
+}"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--takes", type=int, default=256)
+    verdicts = panels.made_up_verdicts(parser.parse_args().takes)
+    moves = {"drag": list(range(101)), "jump": [0, 100] * 50}
+    with (
+        tempfile.TemporaryDirectory() as base,
+        start_comfy(Path(base)) as comfy,
+        start_browser() as browser,
+    ):
+        page = browser.new_page()
+        for axes in (["clap", "pq"], ["clap", "pq", "ce"]):
+            panels.mount(page, comfy, verdicts, panels.chain(axes, {"a": 0.5, "b": 0.5}))
+            for name, positions in moves.items():
+                times = page.evaluate(MOVES, positions)
+                median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+                print(
+                    f"{len(axes)} rewards, {name}: median {median:.1f} ms, 95th percentile {slow:.1f} ms"
+                )
+
+
+if __name__ == "__main__":
+    main()

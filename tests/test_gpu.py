@@ -1,0 +1,70 @@
+"""On a CUDA device, at full size. These need no download."""
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from support.checkpoints import FIXTURES
+from support.toys import RUNTIME, noise
+
+from score_audio.composite import single
+from score_audio.ezaudio.model import load_ezaudio
+from score_audio.ezaudio.source import EzAudioSource
+from score_audio.rewards.clap import Clap
+from score_audio.runtime import Runtime
+from score_audio.search import search
+from score_audio.settings import Plan, Sampling
+from score_audio.sound import Sound
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    return Runtime("cuda")
+
+
+@pytest.mark.parametrize("size", ["l", "xl"])
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 5e-3), ("bf16", 4e-2)]
+)
+def test_each_precision_is_close_to_the_authors_fp32(size, precision, tolerance, checkpoint, gpu):
+    want = load_file(FIXTURES / f"expected/{size}.safetensors", "cuda")
+    model = load_ezaudio(checkpoint(size), gpu, precision).transformer.load()
+    modulation = model.modulate(want["dit.t"].reshape(1))[0]
+    found = model(
+        want["dit.x"], modulation, [model.read(want["dit.text"]), model.read(want["dit.empty"])]
+    )
+    wanted = torch.stack([want["dit.v_text"], want["dit.v_empty"]])
+    error = float((found - wanted).norm() / wanted.norm())
+    print(f"{size} {precision}: relative error {error:.1e}")
+    assert error < tolerance
+
+
+def test_clap_agrees_with_the_cpu(gpu):
+    on_gpu, on_cpu = (next(Clap("mini", r).score([noise(12)], ["rain"])) for r in (gpu, RUNTIME))
+    assert on_gpu == pytest.approx(on_cpu, abs=1e-3)
+
+
+def test_a_search_that_runs_out_of_memory_finds_the_same_takes(checkpoint, gpu):
+    want = load_file(FIXTURES / "expected/l.safetensors")
+    model, reward = load_ezaudio(checkpoint("l"), gpu), single(Clap("mini", gpu))
+
+    def latents():
+        source = EzAudioSource(
+            model, [want["dit.text"], want["dit.empty"]], Sampling(steps=4), "rain", ""
+        )
+        sound = Sound(source, gpu)
+        takes = sorted(search(sound, reward, Plan(batch_size=16)).ranked, key=lambda t: t.number)
+        return torch.stack([sound.latent(take.id) for take in takes])
+
+    roomy = latents()
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_stats()["num_ooms"]
+    total = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(3 * 2**30 / total)
+    try:
+        cramped = latents()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.memory_stats()["num_ooms"] > before
+    assert (cramped - roomy).norm() / roomy.norm() < 0.02
