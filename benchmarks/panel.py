@@ -46,9 +46,7 @@ def main() -> None:
             for name, positions in moves.items():
                 times = page.evaluate(MOVES, positions)
                 median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-                print(
-                    f"{len(axes)} rewards, {name}: median {median:.1f} ms, 95th percentile {slow:.1f} ms"
-                )
+                print(f"{len(axes)} rewards, {name}: {median:.1f} ms, 95% under {slow:.1f} ms")
 
 
 if __name__ == "__main__":

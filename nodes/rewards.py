@@ -139,10 +139,9 @@ class LoadAqaReward(io.ComfyNode):
 class Standardize(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        precise = {"step": 0.01, "round": False, "extra_dict": {"precision": 4}}
         typed = [
             io.Float.Input(
-                "mean", default=0.0, min=-100, max=100, tooltip="The usual score.", **precise
+                "mean", default=0.0, min=-100, max=100, tooltip="The usual score.", step=0.0001
             ),
             io.Float.Input(
                 "std",
@@ -150,7 +149,7 @@ class Standardize(io.ComfyNode):
                 min=0.0001,
                 max=100,
                 tooltip="How far scores usually spread: their standard deviation.",
-                **precise,
+                step=0.0001,
             ),
         ]
         files = [n for n in host.model_files("score_statistics") if n.lower().endswith(".json")]

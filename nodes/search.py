@@ -136,9 +136,7 @@ class ScoreSampler(io.ComfyNode):
             found = recall(sound, reward, plan, TakeId.parse(held["take"]), held["alone"])
         audio = wires.as_audio(found.audio(found.best))
         latent = {"samples": sound.latent(cast(TakeId, found.best.id))[None].clone()}
-        host.show_status(
-            f"Best of {len(found.ranked)}: {found.nfe} calls, {found.nfe_done} new"
-        )
+        host.show_status(f"Best of {len(found.ranked)}: {found.nfe} calls, {found.nfe_done} new")
         return io.NodeOutput(audio, latent, found)
 
 

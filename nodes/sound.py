@@ -93,9 +93,7 @@ class DescribeSound(io.ComfyNode):
                     "seconds",
                     default=Sampling.seconds,
                     **limits(settings.SECONDS),
-                    step=0.1,
-                    round=0.001,
-                    extra_dict={"precision": 3},
+                    step=0.001,  # the frontend rounds typed values to the step's digits
                     tooltip="The length of each take. EzAudio makes at most 10 s.",
                 ),
                 io.Int.Input(

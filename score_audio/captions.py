@@ -16,8 +16,9 @@ from .errors import ScoreError
 MAX_BYTES = 64 * 2**20
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
+_VAGUE_HEADERS = ("description", "text")
 _HEADERS = {
-    "caption": ("caption", "captions", "caption1", "prompt", "prompts", "description", "text"),
+    "caption": ("caption", "captions", "caption1", "prompt", "prompts", *_VAGUE_HEADERS),
     "file": ("file", "filename", "files", "path", "filepath", "audio", "audiofile", "audiopath"),
     "youtube": ("youtubeid",),
     "start": ("starttime",),
@@ -75,7 +76,7 @@ def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ScoreError(f"{path} is larger than {MAX_BYTES >> 20} MB. Use fewer captions.")
-        return path.read_text(encoding="utf-8-sig")
+        return re.sub(r"(?m)^```\w*$", "", path.read_text(encoding="utf-8-sig"))  # Markdown's fence
     except UnicodeDecodeError:
         raise ScoreError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     except OSError as error:
@@ -103,7 +104,10 @@ def _with_header(text: str) -> _Table | None:
                 for name in reversed(choices)
                 if name in names
             }
-            if "caption" in columns:
+            if "caption" not in columns:
+                continue
+            # Alone and further down, such a word is more likely a prompt than a header.
+            if index == 0 or len(columns) > 1 or names[columns["caption"]] not in _VAGUE_HEADERS:
                 tables.append(_Table(separator, columns, cells, text, skipped=index + 1))
     return max(tables, key=lambda table: (len(table.columns), len(table.header)), default=None)
 
@@ -159,7 +163,7 @@ def _caption(row: Row, table: _Table, path: Path) -> Caption:
 def _file_names(cell: dict[str, str]) -> tuple[str, ...]:
     if "youtube" not in cell or "file" in cell:
         return (cell["file"],) if "file" in cell else ()
-    clip, start = cell["youtube"], cell.get("start", "")
+    clip, start = cell["youtube"], cell.get("start", "").removesuffix(".0")
     stems = [f"{clip}_{start}", clip]  # as AudioCaps' various downloaders name them
     if start.isdecimal():
         end = int(start) + 10
@@ -200,7 +204,7 @@ class AudioFolder:
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    composed = unicodedata.normalize("NFC", path)  # macOS stores accents apart from their letters
+    composed = unicodedata.normalize("NFKC", path)  # macOS's split accents, and no-break spaces
     return PurePosixPath(composed.replace("\\", "/").casefold()).parts
 
 

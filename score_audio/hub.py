@@ -1,20 +1,24 @@
 """Find a model in the user's folders or the Hugging Face cache, and download it only if absent."""
 
+import fnmatch
 import io
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, InvalidStateError, wait
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import huggingface_hub
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 from .errors import ScoreError, first_line
 from .runtime import Runtime
 
 REPO_PATTERN = r"\w[\w.-]*/\w[\w.-]*"
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
+_WEIGHT_FORMS = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin")
 _TOKENIZERS = ("tokenizer.json", "vocab.json", "spiece.model")
 
 
@@ -46,8 +50,9 @@ def find_folder(
         patterns = list(_SMALL_FILES)
         if weights:
             names = huggingface_hub.list_repo_files(repo)
-            has_safetensors = any(name.endswith(".safetensors") for name in names)
-            patterns.append("model*.safetensors" if has_safetensors else "pytorch_model.bin")
+            # Some repos hold their weights in several forms. One is enough.
+            forms = (form for form in _WEIGHT_FORMS if fnmatch.filter(names, form))
+            patterns.append(next(forms, _WEIGHT_FORMS[0]))
         folder = _download(runtime, repo, patterns)
     if missing := missing_parts(folder, weights, tokenizer):
         raise ScoreError(f"{repo} has no {', '.join(missing)}. Check the model's name.")
@@ -59,11 +64,12 @@ def missing_parts(folder: Path, weights: bool = True, tokenizer: bool = True) ->
     if tokenizer:
         choices.append(_TOKENIZERS)
     if weights:
-        index = folder / "model.safetensors.index.json"
-        shards = (
-            set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else ()
+        index, whole = (
+            folder / "model.safetensors.index.json",
+            ("model.safetensors", "pytorch_model.bin"),
         )
-        choices += [(shard,) for shard in shards] or [("model.safetensors", "pytorch_model.bin")]
+        shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else []
+        choices += [(shard, *whole) for shard in sorted(set(shards))] or [whole]
     return [names[0] for names in choices if not any((folder / name).is_file() for name in names)]
 
 
@@ -73,22 +79,39 @@ def _cached(repo: str, name: str) -> Path | None:
 
 
 def _download(runtime: Runtime, repo: str, patterns: list[str]) -> Path:
-    stage = f"Downloading {repo}"
+    """On another thread, since the hub's own callbacks swallow the exception that cancels."""
     bars: list[tqdm] = []
+    folder: Future[str] = Future()
 
-    class Relay(tqdm):
+    class Counter(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **{**kwargs, "file": io.StringIO()})
             bars.append(self)
 
         def update(self, n: float | None = 1) -> None:
+            if folder.cancelled():
+                raise CancelledError
             self.n += n or 0
-            # The hub keeps several bars; the furthest counts bytes, where it counts them at all.
-            furthest = max(bars, key=lambda bar: bar.n)
-            runtime.progress(stage, int(furthest.n), int(max(furthest.total or 1, furthest.n)))
 
-    runtime.progress(stage, 0, 1)
-    return Path(huggingface_hub.snapshot_download(repo, allow_patterns=patterns, tqdm_class=Relay))
+    def download() -> None:
+        with suppress(InvalidStateError):  # cancelled meanwhile
+            try:
+                options: dict[str, Any] = {"allow_patterns": patterns, "tqdm_class": Counter}
+                folder.set_result(huggingface_hub.snapshot_download(repo, **options))
+            except Exception as error:
+                folder.set_exception(error)
+
+    Thread(target=download, daemon=True).start()
+    try:
+        while True:
+            finished = wait([folder], timeout=0.2).done
+            # The hub keeps several bars; the furthest counts bytes, where it counts them at all.
+            done, total = max(((bar.n, bar.total or 1) for bar in bars), default=(0, 1))
+            runtime.progress(f"Downloading {repo}", int(done), int(max(done, total)))
+            if finished:
+                return Path(folder.result())
+    finally:
+        folder.cancel()
 
 
 @contextmanager

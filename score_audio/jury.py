@@ -28,13 +28,19 @@ class Verdict:
     rejection: str | None
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by fingerprint, by axis
 
+    def of(self, judges: Sequence[Judge]) -> "Verdict":
+        """A score that is not finite rejects a clip only for rewards that use that judge."""
+        for judge in judges if not self.rejection else ():
+            if not all(map(math.isfinite, self.scores[judge.fingerprint].values())):
+                return Verdict(f"unscorable by {judge.title}")
+        return self
+
 
 class Jury(Generic[Key]):
     """A key must always stand for the same clip and prompt."""
 
     def __init__(self) -> None:
         self._verdicts: LRUCache[tuple[Hashable, bool], Verdict] = LRUCache(2 * MAX_CLIPS)
-        self.clips_scored = 0  # counted once per judge
 
     def judge(
         self,
@@ -55,7 +61,8 @@ class Jury(Generic[Key]):
                 before = done + len(sitting) - len(entries)
                 self._score(judge, entries, matched, before, len(open_keys))
             done += len(sitting)
-        return {k: self._verdicts[k, matched] for k in keys if (k, matched) in self._verdicts}
+        known = ((key, self._verdicts.get((key, matched))) for key in keys)
+        return {key: verdict.of(judges) for key, verdict in known if verdict}
 
     def _lacks(self, key: Hashable, matched: bool, judge: Judge) -> bool:
         verdict = self._verdicts.get((key, matched))
@@ -75,11 +82,7 @@ class Jury(Generic[Key]):
 
         rows = judge.score([e.clip for e in entries], [e.prompt for e in entries], report)
         for entry, scores in zip(entries, rows, strict=True):
-            verdict = self._verdicts[entry.key, matched]
-            verdict.scores[judge.fingerprint] = scores
-            if not all(map(math.isfinite, scores.values())):
-                verdict.rejection = f"{judge.title} gave no finite score"
-            self.clips_scored += 1
+            self._verdicts[entry.key, matched].scores[judge.fingerprint] = scores
             done += 1
             report()
 

@@ -8,7 +8,15 @@ from typing import Generic, TypeVar
 import torch
 from torch import nn
 
-from .errors import ScoreError
+from .errors import ScoreError, first_line
+
+try:  # here, because every use of a model starts by importing this
+    import torchaudio  # noqa: F401
+except (ImportError, OSError, RuntimeError) as error:
+    raise ScoreError(
+        f"torchaudio cannot be loaded ({first_line(error)}). "
+        f"Install the torchaudio that was built for torch {torch.__version__}."
+    ) from None
 
 Module = TypeVar("Module", bound=nn.Module)
 Item = TypeVar("Item")

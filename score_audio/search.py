@@ -6,7 +6,7 @@ from dataclasses import replace
 from .composite import Reward
 from .errors import ScoreError
 from .pool import Pool
-from .settings import Plan
+from .settings import MAX_POOL, Plan
 from .sound import Sound
 from .takes import TakeId, Takes
 
@@ -27,13 +27,19 @@ def evosearch(pool: Pool) -> None:
     forks = fork_steps(pool.sound.source.signal, evolution.levels)
     # Two at least, or their statistics would have no spread.
     founders = max(2, int(budget * evolution.founder_share + 1e-9))
-    pool.add(pool.founders(founders), keep=forks)
     steps_per_fork = (budget - founders) * steps // len(forks)
-    for fork in forks:
+    broods = {fork: steps_per_fork // (steps - fork) for fork in forks}
+    if (total := founders + sum(broods.values())) > MAX_POOL:
+        raise ScoreError(
+            f"These levels would make {total} takes, and the limit is {MAX_POOL}. "
+            "Lower the levels or the budget."
+        )
+    pool.add(pool.founders(founders), keep=forks)
+    for fork, brood in broods.items():
         elites = pool.best(evolution.elites)
         children = [
             elites[n % len(elites)].child(fork, n // len(elites), evolution.mutation)
-            for n in range(steps_per_fork // (steps - fork))
+            for n in range(brood)
         ]
         pool.add(children, keep=forks)
 
@@ -51,18 +57,19 @@ def search(sound: Sound, reward: Reward, plan: Plan) -> Takes:
     """Spend the plan's budget, and rank every take that was finished."""
     pool = Pool(sound, reward, plan)
     METHODS[plan.method](pool)
-    sound.last_search = plan, pool.rounds
+    sound.searches.appendleft((plan, pool.rounds))
     return pool.takes()
 
 
 def recall(sound: Sound, reward: Reward, plan: Plan, take: TakeId, alone: bool = True) -> Takes:
-    """Get a take back without a new search: among the last search's takes, if those are at hand.
+    """Get a take back without a new search: among its search's takes, if those are at hand.
 
     Otherwise it is rendered on its own or, unless `alone` will do, after a search.
     """
     pool = Pool(sound, reward, plan)
-    if sound.last_search is not None and sound.last_search[0] == plan:
-        for takes in sound.last_search[1]:
+    if earlier := [rounds for searched, rounds in sound.searches if searched == plan]:
+        with_take = (rounds for rounds in earlier if any(take in takes for takes in rounds))
+        for takes in next(with_take, earlier[0]):
             pool.add(takes)
         return replace(pool.including(take), recalled=True)
     if not alone:

@@ -20,6 +20,7 @@ EXPORT_RATES = (8000, 192_000)
 EXPORT_LUFS = (-60, 0)
 SMALLEST_EVOLUTION = 4
 SEEDS = (1, 100)
+MAX_POOL = 4096  # finished takes; late children cost so little that a budget can buy more
 MAX_LEVELS = 16
 MAX_CLIPS = 100_000
 MAX_PROMPT_CHARACTERS = 2000

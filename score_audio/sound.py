@@ -1,5 +1,6 @@
 """A Source with a memo of its takes, so that a search which reruns finds its work done."""
 
+from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby, pairwise
 
@@ -15,7 +16,9 @@ from .runtime import Runtime
 from .settings import Plan
 from .takes import TakeId
 
-MEMO_BYTES = 2**30
+MEMO_BYTES = 2**30  # for finished latents, and as much again for audio and forks
+
+Memo = LRUCache[Hashable, tuple[Tensor, ...]]
 
 
 class Sound:
@@ -26,8 +29,11 @@ class Sound:
         self.steps = len(source.signal) - 1
         self.jury: Jury[TakeId] = Jury()
         self.denoiser_calls = 0
-        self.last_search: tuple[Plan, list[list[TakeId]]] | None = None  # its takes by round
-        self._memo: LRUCache[Hashable, tuple[Tensor, ...]] = LRUCache(memo_bytes, _size)
+        # The latest first, each with its takes by round. Several samplers may share a sound.
+        self.searches: deque[tuple[Plan, list[list[TakeId]]]] = deque(maxlen=16)
+        # Apart from the rest, because losing a finished latent costs a whole take.
+        self._finished: Memo = LRUCache(memo_bytes, _size)
+        self._memo: Memo = LRUCache(memo_bytes, _size)
 
     def cost(self, take: TakeId) -> int:
         """Denoiser calls to make a take, given its parent."""
@@ -52,7 +58,7 @@ class Sound:
         states = self._states(missing, self.steps, keep, batch_size)
         decoded = self.decode([states[take].clean for take in missing])
         for take, clip in zip(missing, decoded, strict=True):
-            self._remember((take, "audio"), (clip.samples,))
+            _remember(self._memo, (take, "audio"), (clip.samples,))
             yield take, clip
 
     def decode(self, latents: Sequence[Tensor]) -> Iterator[Clip]:
@@ -72,7 +78,9 @@ class Sound:
         batch_size: int | None = None,
     ) -> dict[TakeId, State]:
         """Each take's state just before step `stop`."""
-        states = {t: State(*stored) for t in takes if (stored := self._memo.get((t, stop)))}
+        states = {
+            t: State(kept[0], kept[-1]) for t in takes if (kept := self._shelf(stop).get((t, stop)))
+        }
         missing = [take for take in dict.fromkeys(takes) if take not in states]
         for fork, group in groupby(missing, lambda take: take.fork_step):
             stops = [fork, *(step for step in keep if fork < step < stop), stop]
@@ -111,10 +119,11 @@ class Sound:
             for first, stop in pairwise(stops):
                 x, clean = self.source.advance(x, range(first, stop), noise, after_step)
                 # Cloned, since a view would keep its whole batch in memory.
-                states = [State(a.clone(), b.clone()) for a, b in zip(x, clean, strict=True)]
-                for take, state in zip(batch, states, strict=True):
-                    self._remember((take, stop), state)
-            return states
+                parts = [clean] if stop == self.steps else [x, clean]  # equal at the end
+                rows = [tuple(part[row].clone() for part in parts) for row in range(len(batch))]
+                for take, tensors in zip(batch, rows, strict=True):
+                    _remember(self._shelf(stop), (take, stop), tensors)
+            return [State(tensors[0], tensors[-1]) for tensors in rows]
 
         stage = "Evolving takes" if fork else "Making takes"
         self.runtime.progress(stage, 0, len(takes) * length)
@@ -123,9 +132,13 @@ class Sound:
             finished[take] = state
         return finished
 
-    def _remember(self, key: Hashable, tensors: tuple[Tensor, ...]) -> None:
-        if _size(tensors) <= self._memo.maxsize:
-            self._memo[key] = tensors
+    def _shelf(self, step: int) -> Memo:
+        return self._finished if step == self.steps else self._memo
+
+
+def _remember(memo: Memo, key: Hashable, tensors: tuple[Tensor, ...]) -> None:
+    if _size(tensors) <= memo.maxsize:
+        memo[key] = tensors
 
 
 def _size(tensors: tuple[Tensor, ...]) -> int:

@@ -12,6 +12,15 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each kind on one worker, so that servers and models are set up once."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("host" if item.get_closest_marker("host") else "library")
+        )
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """A folder with esc10/ and audiocaps/, which are not ours to ship."""

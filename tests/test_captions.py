@@ -21,10 +21,21 @@ def read(tmp_path, content):
         "caption\tid\tpath\nA dog barks, twice\t1\ta.wav\nCafé noise\t2\tb.wav\n",
         'Set, 1,,\n,,\n file , caption ,\n a.wav , "A dog barks,\ntwice",\nb.wav,Café noise,\n',
         "sep=;\nfile;caption\ra.wav;A dog barks, twice\rfile;caption\rb.wav;Café noise\r",
+        "```csv\nfile,caption\na.wav,A dog barks, twice\nb.wav,Café noise\n```\n",
         "a.wav|A dog barks, twice\nb.wav|Café noise\n",
         "a.wav,A dog barks, twice\nb.wav,Café noise\n",
     ],
-    ids=["clean", "unquoted", "excel", "reordered", "title", "joined", "no header", "typed"],
+    ids=[
+        "clean",
+        "unquoted",
+        "excel",
+        "reordered",
+        "title",
+        "joined",
+        "pasted",
+        "no header",
+        "typed",
+    ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
     assert [(c.names[0], c.text) for c in read(tmp_path, content)] == WANTED
@@ -62,6 +73,11 @@ def test_prompts_need_no_files(tmp_path, content):
         Caption("A dog barks, twice", ()),
         Caption("Rain, then wind", ()),
     ]
+
+
+def test_a_prompt_is_not_taken_for_a_header(tmp_path):
+    prompts = ["rain", "A phone beeps, text", "text", "wind, far away"]
+    assert [caption.text for caption in read(tmp_path, "\n".join(prompts))] == prompts
 
 
 def test_audiocaps_gives_each_clips_first_caption(shared_data):

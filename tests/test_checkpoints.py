@@ -11,6 +11,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlparse
 
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -19,7 +20,9 @@ from support.toys import RUNTIME
 from score_audio import mini
 from score_audio.errors import ScoreError
 from score_audio.ezaudio.model import load_ezaudio
+from score_audio.hub import find_file
 from score_audio.rewards.clap import Clap
+from score_audio.runtime import Runtime
 
 
 @pytest.fixture
@@ -107,6 +110,26 @@ def test_a_clap_folder_must_be_whole_and_must_be_clap(tmp_path):
 def test_a_mistyped_path_is_not_taken_for_a_download(load):
     with pytest.raises(ScoreError, match=r"There is no .* at models/typo\.pt"):
         load("models/typo.pt", RUNTIME)
+
+
+def test_cancel_does_not_wait_for_a_download(monkeypatch):
+    class Impatient(Runtime):
+        def progress(self, stage, done, total):
+            raise KeyboardInterrupt
+
+    stalled = threading.Event()
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: stalled.wait())
+    with pytest.raises(KeyboardInterrupt):
+        find_file(Impatient("cpu"), "clap", "someone/slow", "model.pt")
+    stalled.set()
+
+
+def test_a_torchaudio_that_does_not_fit_is_named(tmp_path):
+    (tmp_path / "torchaudio.py").write_text("raise OSError('undefined symbol')")
+    command = [sys.executable, "-m", "score_audio", "replay", "take.wav"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert f"torchaudio that was built for torch {torch.__version__}" in line
 
 
 class Hub(BaseHTTPRequestHandler):

@@ -1,14 +1,13 @@
 """The evaluation on toy models, where it is quick, then as a command on the mini models."""
 
 import csv
-import gc
 import json
 import os
 import signal
 import socket
 import subprocess
 import sys
-import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -102,7 +101,7 @@ def test_each_row_equals_its_own_search_and_costs_less_together(tmp_path):
         assert float(cells["pq_gain_percent"]) == pytest.approx(
             100 * (np.mean(pq) / float(table[0]["pq"]) - 1), abs=0.01
         )
-        assert cells["nfe"] == ("8" if row.method == "naive" else "64")
+        assert int(cells["nfe"]) == found[0][0].nfe <= 64
         assert (
             cells["fd"] == cells["is"] == cells["aqa"] == cells["fd_gain_percent"] == "not computed"
         )
@@ -152,25 +151,16 @@ def test_other_settings_and_other_peoples_folders_are_refused(tmp_path):
         evaluate(tmp_path, ["one"])
 
 
-def test_memory_does_not_grow_with_the_prompts(tmp_path):
-    models, held = toy_models(), {}
+def test_a_prompts_takes_are_freed_before_the_next_but_one(tmp_path):
+    models, alive, counts = toy_models(), weakref.WeakSet(), []
 
     def describe(prompt):
-        if prompt in ("10", "39"):
-            gc.collect()
-            held[prompt] = tracemalloc.get_traced_memory()[0]
-        return models.describe(prompt)
+        counts.append(len(alive))
+        alive.add(source := models.describe(prompt))  # every memo holds its source
+        return source
 
-    watched = Models(describe, models.clap, models.pq, {})
-    tracemalloc.start()
-    try:
-        prompts = [str(number) for number in range(40)]
-        generate(
-            prompts, watched, Design(DESIGN.plan, 1), Store(tmp_path, 40), Processes(), RUNTIME
-        )
-    finally:
-        tracemalloc.stop()
-    assert held["39"] - held["10"] < 29 * 1000  # one prompt's takes alone are ten times that
+    evaluate(tmp_path, list("abcdefgh"), models=Models(describe, models.clap, models.pq, {}))
+    assert max(counts) == 1
 
 
 def test_named_metrics_are_added_to_a_finished_run(tmp_path, cnn14_file):
@@ -209,6 +199,17 @@ def test_named_metrics_are_added_to_a_finished_run(tmp_path, cnn14_file):
     assert float(cells["aqa"]) == pytest.approx(
         100 * np.mean([a["aqa"] for a in answers]), abs=1e-3
     )
+
+    soundfile.write(references[0], noise(seed=9).samples.T, 48_000)  # another under its name
+    evaluate(
+        tmp_path / "run",
+        prompts,
+        design,
+        metrics=["fd"],
+        references=references,
+        cnn14_file=cnn14_file,
+    )
+    assert read_csv(tmp_path / "run/table.csv")[2]["fd"] != cells["fd"]
 
 
 def test_a_killed_run_resumes_on_two_processes_with_the_same_table(tmp_path):

@@ -192,7 +192,7 @@ def test_warm_equals_cold_whatever_the_memo_holds(runs, memo_bytes):
         warm, cold = (search(s, mixed(judges, alpha), plan) for s in (sound, toy_sound(steps=6)))
         assert outcome(warm) == outcome(cold)
         assert torch.equal(warm.audio(warm.best).samples, cold.audio(cold.best).samples)
-        assert sound._memo.currsize <= memo_bytes
+        assert max(sound._memo.currsize, sound._finished.currsize) <= memo_bytes
 
 
 def test_scores_are_kept_apart_by_loudness_and_checkpoint():
@@ -271,10 +271,41 @@ def test_it_is_an_error_when_every_take_is_rejected():
         search(sound, mixed(toy_judges()), BEST_OF_N)
 
 
+def test_a_judge_that_fails_on_a_take_rejects_it_only_for_its_own_reward():
+    sound, (clap, _) = toy_sound(), toy_judges()
+    flaky = FormulaJudge("pq", lambda x: x[1].sqrt())
+    assert (
+        search(sound, mixed([clap, flaky]), BEST_OF_N).ranked[-1].rejection
+        == "unscorable by a formula"
+    )
+    assert len(search(sound, single(clap), BEST_OF_N).usable) == 16
+
+
+def test_a_full_memo_costs_decoding_but_no_denoising():
+    sound = toy_sound(memo_bytes=40 * 16 * 4)  # room for the finished latents, but not the rest
+    takes = search(sound, mixed(toy_judges()), EVOSEARCH)
+    calls = sound.source.calls
+    assert len([takes.audio(take) for take in takes.ranked]) > 16
+    assert sound.source.calls == calls
+
+
+def test_a_brood_past_the_limit_is_refused_before_any_work():
+    sound = toy_sound(steps=200)
+    with pytest.raises(ScoreError, match="limit is 4096"):
+        search(
+            sound,
+            mixed(toy_judges()),
+            Plan("evosearch", 1024, evolution=Evolution(levels=(0.999,))),
+        )
+    assert sound.source.calls == 0
+
+
 def test_recall_costs_nothing_when_warm_and_one_lineage_when_cold():
     sound, judges = toy_sound(), toy_judges()
     takes = search(sound, mixed(judges, 0), EVOSEARCH)
     child = next(take for take in takes.ranked if take.round == 2)
+    search(sound, mixed(judges, 1), EVOSEARCH)  # by other samplers on the same sound
+    search(sound, mixed(judges), BEST_OF_N)
     warm = recall(sound, mixed(judges, 1), EVOSEARCH, child.id)
     assert (warm.nfe_done, len(warm.ranked)) == (0, len(takes.ranked))
     assert warm.best.scores["clap"] == max(take.scores["clap"] for take in takes.ranked)

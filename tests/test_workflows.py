@@ -157,6 +157,16 @@ def test_every_value_lands_in_its_own_widget_and_it_runs(name, frontend, comfy):
     assert frontend.errors == []
 
 
+def test_typed_numbers_are_not_rounded(frontend):
+    frontend.load("Paper - Best-of-N SCORE")
+    for kind, name, value in [
+        ("SCORE_DescribeSound", "seconds", 3.375),
+        ("SCORE_Standardize", "statistics.std", 0.0625),
+    ]:
+        frontend.set(kind, **{name: value})
+        assert frontend.get(kind, name) == value
+
+
 @pytest.mark.parametrize("name", VALUES)
 def test_every_node_stands_in_a_titled_group_beside_a_note(name):
     workflow = json.loads((WORKFLOWS / f"{name}.json").read_text(encoding="utf-8"))

@@ -39,7 +39,7 @@ export class Strip {
     const stretches = winners.map(({ take, first, last }) => {
       const title = `Take ${take.number} wins from α ${(first / ALPHA_STEPS).toFixed(2)} to ${(last / ALPHA_STEPS).toFixed(2)}`;
       const style = `flex-grow: ${last - first + 1}; --take: ${colourOf(take)}`;
-      return html("div", { title, style, "data-take": take.number }, last - first > 3 ? String(take.number) : "");
+      return html("div", { title, style, "data-take": take.number }, last - first > 6 ? String(take.number) : "");
     });
     this.stretches.replaceChildren(...stretches);
     this.thumb.style.left = `${(100 * (alpha * ALPHA_STEPS + 0.5)) / (ALPHA_STEPS + 1)}%`;

@@ -15,7 +15,8 @@ def frechet_distance(first: Rows, second: Rows) -> float:
     shift = sets[0].mean(0) - sets[1].mean(0)
     # With covariances AᵀA and BᵀB, the trace of their product's root is the nuclear norm of ABᵀ.
     # QR keeps A and B no larger than the covariances, however many clips there are.
-    a, b = (np.linalg.qr((rows - rows.mean(0)) / np.sqrt(len(rows) - 1), "r") for rows in sets)
+    scaled = [(rows - rows.mean(0)) / np.sqrt(len(rows) - 1) for rows in sets]
+    a, b = (np.asarray(np.linalg.qr(rows, "r")) for rows in scaled)
     spread = np.square(a).sum() + np.square(b).sum() - 2 * np.linalg.norm(a @ b.T, "nuc")
     return float(shift @ shift + spread)
 

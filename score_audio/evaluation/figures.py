@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -41,7 +41,7 @@ def distributions(
     for axis, scale, colour in [("clap", 1, "#0072b2"), ("pq", 0.1, "#e69f00")]:
         values = np.array(scores[axis])
         given = statistics.get(axis) or Statistics(values.mean(), values.std() or 1)
-        style = {"bins": 30, "density": True, "alpha": 0.6, "color": colour}
+        style: dict[str, Any] = {"bins": 30, "density": True, "alpha": 0.6, "color": colour}
         raw.hist(scale * values, label=axis.upper() + (" × 0.1" if scale != 1 else ""), **style)
         standardized.hist((values - given.mean) / given.std, label=axis.upper(), **style)
     raw.set(xlabel="raw score", ylabel="density")

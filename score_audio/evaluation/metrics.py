@@ -2,6 +2,7 @@
 
 import gc
 import io
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,11 +48,12 @@ class Metrics:
     @cached_property
     def _folders(self) -> dict[str, str]:
         """Named after what made their contents, so that another model starts afresh."""
-        network = self.cnn14_file.name if self.cnn14_file else cnn14.FILE
+        network = _outline(self.cnn14_file) if self.cnn14_file else cnn14.FILE
+        local_aqa = sorted(Path(self.aqa_model).glob("*.safetensors"))
         made_by = {
-            "aqa": Path(self.aqa_model).name,
+            "aqa": [*map(_outline, local_aqa)] or self.aqa_model,
             "cnn14": network,
-            "reference": [network, *(file.name for file in self.references)],
+            "reference": [network, *map(_outline, self.references)],
         }
         return {kind: f"metrics/{kind}-{digest(source)[:8]}" for kind, source in made_by.items()}
 
@@ -134,6 +136,14 @@ class Metrics:
         folder = self._folders["reference"]
         paths = [self.store.path(folder, index, ".npy") for index in range(len(self.references))]
         return np.concatenate([np.load(path) for path in paths])[:, : cnn14.EMBEDDING]
+
+
+def _outline(path: Path) -> list[object]:
+    """Tells files apart without reading them whole, and survives their being moved."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(size // 2)
+        return [path.name, size, zlib.crc32(file.read(4096))]
 
 
 def _is_whole(path: Path) -> bool:

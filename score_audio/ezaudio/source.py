@@ -77,8 +77,8 @@ class EzAudioSource:
             velocity, *avoided = transformer(x, modulation, texts)
             if avoided:
                 velocity = guide(velocity, avoided[0], sampling.guidance, sampling.rescale)
-            # Drawn on the CPU while the device still works on the velocity.
-            fresh = noise(step).to(device, non_blocking=True)
+            # Drawn while the device still works. Only CUDA keeps the source of a queued copy alive.
+            fresh = noise(step).to(device, non_blocking=device.type == "cuda")
             signal, next_signal = self.signal[step : step + 2]
             x, clean = ddim_step(x, velocity, signal, next_signal, sampling.eta, fresh)
             after_step()

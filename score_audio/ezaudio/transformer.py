@@ -9,7 +9,7 @@ Shapes: B takes, T frames, L tokens, D width, H heads.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -72,6 +72,13 @@ def modulated_norm(h: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
     if gain.dim() == 1:
         return F.layer_norm(h, gain.shape, gain, bias)
     return F.layer_norm(h, h.shape[-1:]) * gain + bias  # training: a timestep per example
+
+
+def convolve(layer: nn.Conv1d, x: Tensor) -> Tensor:
+    """Along (B, T, C), unpadded, as a matrix product: cuDNN would round fp32 inputs to TF32."""
+    return F.linear(
+        x.unfold(1, layer.kernel_size[0], 1).flatten(2), layer.weight.flatten(1), layer.bias
+    )
 
 
 class Attention(nn.Module):
@@ -186,10 +193,11 @@ class FinalBlock(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(width)
         self.linear = nn.Linear(width, LATENT_CHANNELS)
-        self.final_layer = nn.Conv1d(LATENT_CHANNELS, LATENT_CHANNELS, 3, padding=1)
+        self.final_layer = nn.Conv1d(LATENT_CHANNELS, LATENT_CHANNELS, 3)
 
     def forward(self, h: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-        return self.final_layer(self.linear(modulated_norm(h, gain, bias)).transpose(1, 2))
+        frames = F.pad(self.linear(modulated_norm(h, gain, bias)), (0, 0, 1, 1))
+        return convolve(self.final_layer, frames).transpose(1, 2)
 
 
 def _mlp(inputs: int, width: int) -> nn.Sequential:
@@ -242,7 +250,8 @@ class Transformer(nn.Module):
         if known is not None:
             given = torch.where(known.regenerate, given, known.latent)
             flag = flag * known.regenerate
-        return self.patch_embed["proj"](torch.cat([x, given, flag], 1)).transpose(1, 2).float()
+        inputs = torch.cat([x, given, flag], 1).transpose(1, 2)
+        return convolve(cast(nn.Conv1d, self.patch_embed["proj"]), inputs)
 
     def forward(
         self, x: Tensor, modulation: Tensor, texts: Sequence[Text], known: Known | None = None

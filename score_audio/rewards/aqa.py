@@ -33,7 +33,7 @@ class Aqa(Judge):
     title = "Audio Flamingo"
     axes = ("aqa",)
     sample_rate = 16_000
-    window_bytes = 2**30
+    window_bytes = 2**40  # so one at a time: in bf16, a batch would move the score
 
     def __init__(
         self,
@@ -73,11 +73,14 @@ class Aqa(Judge):
         )
 
     def score_windows(self, windows: Sequence[Tensor], prompts: Sequence[str]) -> Tensor:
-        model = self.model.load(len(windows) * self.window_bytes)
+        model = self.model.load(len(windows) * 2**30)
         audio = [F.pad(w, (0, max(0, _SHORTEST - len(w)))).numpy() for w in windows]
         inputs = self.processor(text=[self._turn(prompt) for prompt in prompts], audio=audio)
         inputs = inputs.to(device=self.model.device, dtype=model.dtype)
-        logits = model(**inputs, logits_to_keep=1, use_cache=False).logits[
-            :, -1
-        ]  # padded on the left
-        return logits.float().softmax(-1)[:, self.answer, None]
+        head, states = model.get_output_embeddings(), []
+        with head.register_forward_pre_hook(lambda _, given: states.append(given[0])):
+            model(**inputs, logits_to_keep=1, use_cache=False)
+        # Again in fp32: bf16 logits come in steps of 0.125, which is points of probability.
+        last = states[0][:, -1].float()  # batches are padded on the left
+        logits = torch.cat([last @ rows.float().T for rows in head.weight.split(8192)], 1)
+        return logits.softmax(-1)[:, self.answer, None]
