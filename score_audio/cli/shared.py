@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 import torch
 from rich.console import Console
@@ -14,6 +15,9 @@ from ..errors import ScoreError, first_line
 from ..rewards.judge import Judge
 from ..runtime import Runtime
 from .arguments import chosen_clap
+from .output import note
+
+_LOG_SECONDS = 60
 
 
 class _TerminalRuntime(Runtime):
@@ -21,11 +25,19 @@ class _TerminalRuntime(Runtime):
         super().__init__(device)
         self._bars = bars
         self._tasks: dict[str, TaskID] = {}
+        self._logged = monotonic()
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if stage not in self._tasks:
             self._tasks[stage] = self._bars.add_task(stage)
         self._bars.update(self._tasks[stage], completed=done, total=total)
+        if not self._bars.console.is_terminal and monotonic() > self._logged + _LOG_SECONDS:
+            self._logged = monotonic()  # a log file gets a line now and then, in place of bars
+            unfinished = (task for task in self._bars.tasks if task.completed != task.total)
+            if line := "; ".join(
+                f"{t.description} {t.completed:.0f}/{t.total}" for t in unfinished
+            ):
+                note(line)
 
 
 @contextmanager

@@ -47,6 +47,8 @@ def generate(
         "sweep": sorted(set(design.sweep) - {design.plan.budget}),
     }
     processes.agree(lambda: store.begin(settings))
+    if not processes.leads:
+        store.begin(settings)  # another machine may hold other weights under the same name
     mine = processes.share(store.unfinished)
     for done, index in enumerate(mine):
         runtime.progress("Prompts", done, len(mine))

@@ -38,7 +38,7 @@ class Store:
                 "Repeat its command, or give --out a new folder."
             )
         for leftover in self.folder.rglob(".*.part"):  # of a process that was killed
-            leftover.unlink()
+            leftover.unlink(missing_ok=True)
 
     def path(self, kind: str, index: int, suffix: str = ".json") -> Path:
         return self.folder / kind / f"{index:05}{suffix}"

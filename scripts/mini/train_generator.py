@@ -13,8 +13,10 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from score_audio import mini
 from score_audio.ezaudio.codecs import SAMPLE_RATE, SAMPLES_PER_FRAME, MelCodec
+from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.schedule import TRAINING_STEPS, training_signal
 from score_audio.ezaudio.transformer import LATENT_CHANNELS, Known, Sizes, Transformer
+from score_audio.runtime import Runtime
 
 SIZES = Sizes(width=256, depth=2, heads=4, hidden=512, modulation_rank=4, text_width=512)
 LENGTHS = (25, 50, 75, 100, 100, 100, 150, 200, 250)  # frames
@@ -86,28 +88,35 @@ def main() -> None:
     parser.add_argument("esc10", type=Path)
     parser.add_argument("--out", type=Path, default=mini.GENERATOR)
     parser.add_argument("--text-cache", type=Path, default=Path(".cache/mini-text.safetensors"))
-    parser.add_argument("--steps", type=int, default=9000)
-    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--steps", type=int, default=3500)
+    parser.add_argument("--batch", type=int, default=16)
+    parser.add_argument("--rate", type=float, default=1.5e-3)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--start-from", type=Path, help="weights to train further")
     args = parser.parse_args()
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    torch.manual_seed(0)
-    random.seed(0)
+    torch.manual_seed(args.seed)
+    random.seed(args.seed)
     torch.set_float32_matmul_precision("high")
 
     captions = {name: t.to(device) for name, t in encoded_captions(args.text_cache).items()}
     recordings = esc10.read(args.esc10, SAMPLE_RATE, device)
-    codec = fit_codec(recordings.audio).to(device)
+    model, codec = new_model(), fit_codec(recordings.audio)
+    if args.start_from:
+        earlier = load_ezaudio(args.start_from, Runtime("cpu"))
+        model.load_state_dict(earlier.transformer.module.state_dict())
+        codec = earlier.codec.module
+    model, codec = model.to(device), codec.to(device)
     recordings = recordings.at_every_speed()
     latents = codec.encode(recordings.audio[:, None])
     power = recordings.audio.unflatten(1, (-1, SAMPLES_PER_FRAME)).square().mean(2)
     describes = (recordings.sounds[:, None] == captions["sounds"]).float()
     levels = training_signal().to(device)
 
-    model = new_model().to(device)
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.998))
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
     rate = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, 1.5e-3, args.steps, pct_start=0.05, cycle_momentum=False
+        optimizer, args.rate, args.steps, pct_start=0.05, cycle_momentum=False
     )
     for step in range(1, args.steps + 1):
         clips = torch.randint(len(latents), (args.batch,), device=device)
