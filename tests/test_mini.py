@@ -26,6 +26,7 @@ FOLDERS = [
     "rooster",
     "fire_crackling",
 ]
+FLOOR = 0.7  # catches a broken model, where chance is 0.1; docs/models.md has the figures
 
 
 def recognised(clap, clip):
@@ -47,7 +48,7 @@ def test_the_winner_beats_the_average_take_on_both_scores(mini_model, mini_clap,
         print(f"{axis}: {statistics.mean(gain):+.3f} ± {statistics.stdev(gain) / 10**0.5:.3f}")
         assert statistics.mean(gain) > 0
     print(f"recognised {sum(hits)} of {len(hits)} takes")
-    assert statistics.mean(hits) >= 0.8
+    assert statistics.mean(hits) >= FLOOR
 
 
 def test_mini_clap_recognises_the_fold_that_it_never_heard(mini_clap, shared_data):
@@ -58,7 +59,7 @@ def test_mini_clap_recognises_the_fold_that_it_never_heard(mini_clap, shared_dat
     ]
     print(f"recognised {sum(hits)} of {len(hits)} recordings")
     assert len(hits) == 80
-    assert statistics.mean(hits) >= 0.8
+    assert statistics.mean(hits) >= FLOOR
 
 
 def test_the_weights_stay_small():

@@ -74,7 +74,7 @@ VALUES = {
         "LoadEzAudio": [{"model": "mini", "precision": "auto"}],
         "LoadClapReward": [{"checkpoint": "mini"}],
         "DescribeSound": [
-            SOUND | {"prompt": "a dog barking", "seconds": 2, "steps": 20, "guidance": 3}
+            SOUND | {"prompt": "a rooster crowing", "seconds": 2, "steps": 20, "guidance": 3}
         ],
     },
     "Everyday sound effect": searching(loudness="matched") | SCORE,

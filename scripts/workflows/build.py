@@ -13,8 +13,9 @@ from support.browser import WORKFLOWS, Frontend, start_browser
 from support.comfy import start_comfy
 
 BUILD = """async ({nodes, groups}) => {
+  // A new workflow, since a cleared graph hands its old widget values to nodes of the same id.
+  await app.extensionManager.command.execute("Comfy.NewBlankWorkflow");
   const graph = app.rootGraph;
-  graph.clear();
   const made = nodes.map(({type}) => graph.add(LiteGraph.createNode(type)));
   for (const [index, {widgets, wires, pos, size, mode, title}] of nodes.entries()) {
     const node = made[index];

@@ -245,7 +245,7 @@ def _rank_audio() -> Workflow:
 
 def workflows() -> Iterator[Workflow]:
     settings = {name: getattr(MINI_SAMPLING, name) for name in ("seconds", "steps", "guidance")}
-    sound = _sound("mini", prompt=mini.PROMPTS[0], **settings)
+    sound = _sound("mini", prompt="a rooster crowing", **settings)
     note = f"{_TUNE}\n\n{mini.NOTICE}"
     yield _search("Quick start", "Quick start, mini models", note, sound, _judges("mini"), takes=12)
     note = f"{_TUNE}\n\nThe first run downloads about 7 GB. Change the **seed** for new takes."
