@@ -69,7 +69,9 @@ def missing_parts(folder: Path, weights: bool = True, tokenizer: bool = True) ->
             ("model.safetensors", "pytorch_model.bin"),
         )
         shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else []
-        choices += [(shard, *whole) for shard in sorted(set(shards))] or [whole]
+        choices += [(shard, *whole) for shard in sorted(set(shards))]
+        if not shards:
+            choices.append(whole)
     return [names[0] for names in choices if not any((folder / name).is_file() for name in names)]
 
 
