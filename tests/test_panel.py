@@ -246,3 +246,16 @@ def test_the_panels_order_equals_pythons_for_every_alpha(axes, by_rank, browser,
             contenders = page.locator(".score-point.score-contender").evaluate_all(marked)
             stretches = page.locator(".score-stretches > div").evaluate_all(marked)
             assert set(contenders) == set(stretches) == {shown[0] for shown in orders}
+
+
+def test_a_long_list_scrolls_to_any_take(browser, comfy):
+    with closing(browser.new_page()) as page:
+        reward = panels.chain(["clap", "pq"], {"a": 0.5})
+        panels.mount(page, comfy, panels.made_up_verdicts(256), reward)
+        ranked = order(page)
+        expect(row(page, ranked[12])).to_be_in_viewport()
+        page.locator(f".score-point[data-take='{ranked[200]}']").dispatch_event("click")
+        expect(row(page, ranked[200])).to_be_in_viewport(ratio=0.9)
+        page.locator(".score-list").hover()
+        page.mouse.wheel(0, 10_000)
+        expect(row(page, ranked[-1])).to_be_in_viewport(ratio=0.9)

@@ -7,6 +7,9 @@ import { button, html, setText, svg } from "./dom.js";
  * @typedef {{play: (take: Take) => void, toggle: (take: Take) => void, pick: (take: Take) => void}} Actions
  */
 
+const ROW_HEIGHT = 32; // as in panel.css
+const SPARE_ROWS = 6;
+
 /** @param {number[]} peaks */
 function waveform(peaks) {
   const bars = peaks.map((peak, x) => `M${x + 0.5} ${-Math.max(peak, 3)}v${2 * Math.max(peak, 3)}`);
@@ -23,6 +26,9 @@ function lineage(take, result) {
 }
 
 export class List {
+  topRow = 0;
+  rowsInView = 0;
+
   /** @param {import("./ranking.js").Result} result @param {Actions} actions */
   constructor(result, actions) {
     this.result = result;
@@ -42,6 +48,10 @@ export class List {
     );
     this.body = html("div", { role: "listbox", "aria-label": "Takes, best first" });
     this.element = html("div", { class: "score-list" }, header, this.body);
+    this.element.addEventListener("scroll", () => this.followView());
+    new ResizeObserver(() => this.followView()).observe(this.element);
+    const noted = [...this.rows.values()].some((row) => row.querySelector("small")?.textContent);
+    this.element.classList.toggle("score-noted", noted);
   }
 
   /** @param {Take} take @param {Actions} actions */
@@ -80,13 +90,27 @@ export class List {
       if (row === expected) expected = row.nextElementSibling;
       else this.body.insertBefore(row, expected);
     }
+    this.showNearView();
+  }
+
+  /** Only the rows near the view are laid out; padding stands in for the rest. */
+  showNearView() {
+    const first = Math.max(0, this.topRow - SPARE_ROWS);
+    const end = Math.min(this.order.length, this.topRow + this.rowsInView + SPARE_ROWS);
+    this.order.forEach((take, index) => this.rows.get(take)?.toggleAttribute("hidden", index < first || index >= end));
+    this.body.style.padding = `${first * ROW_HEIGHT}px 0 ${Math.max(0, this.order.length - end) * ROW_HEIGHT}px`;
+  }
+
+  followView() {
+    this.topRow = Math.floor(this.element.scrollTop / ROW_HEIGHT);
+    this.rowsInView = Math.ceil(this.element.clientHeight / ROW_HEIGHT);
+    this.showNearView();
   }
 
   /** Scrolls the list alone; scrollIntoView would move the canvas too. @param {Take} take */
   reveal(take) {
-    const row = /** @type {HTMLElement} */ (this.rows.get(take));
-    const list = this.element;
-    const lowest = row.offsetTop + row.offsetHeight - list.clientHeight;
-    list.scrollTop = Math.min(Math.max(list.scrollTop, lowest), row.offsetTop - this.body.offsetTop);
+    const top = this.order.indexOf(take) * ROW_HEIGHT;
+    const lowest = this.body.offsetTop + top + ROW_HEIGHT - this.element.clientHeight;
+    this.element.scrollTop = Math.min(Math.max(this.element.scrollTop, lowest), top);
   }
 }

@@ -3,7 +3,7 @@
 import { button, html, setText } from "./dom.js";
 import { List } from "./list.js";
 import { Plot } from "./plot.js";
-import { alphasOf, bestByRound, rank, winnersAlong } from "./ranking.js";
+import { alphasOf, bestByRound, rank } from "./ranking.js";
 import { Strip } from "./strip.js";
 
 /**
@@ -113,7 +113,7 @@ export class Panel {
     parts.plot.place(alphas);
     const contenders = new Set([ranked[0].take]);
     parts.strips.forEach((strip, index) => {
-      const winners = winnersAlong(result, alphas, strip.slider);
+      const winners = strip.winners(alphas);
       for (const { take } of winners) contenders.add(take);
       strip.show(winners, sliders[index].alpha, sliders[index].movable, (take) => this.colourOf(take));
     });

@@ -1,11 +1,15 @@
 // A strip along one α that shows which take wins where, and sets that slider.
 
 import { html, setText } from "./dom.js";
-import { ALPHA_STEPS, sideName } from "./ranking.js";
+import { ALPHA_STEPS, sideName, winnersAlong } from "./ranking.js";
 
 export class Strip {
+  /** @type {{others: string, winners: ReturnType<typeof winnersAlong>} | undefined} */
+  known;
+
   /** @param {import("./ranking.js").Result} result @param {string} slider @param {(alpha: number) => void} onAlpha */
   constructor(result, slider, onAlpha) {
+    this.result = result;
     this.slider = slider;
     this.stretches = html("div", { class: "score-stretches" });
     this.thumb = html("div", { class: "score-thumb" });
@@ -31,8 +35,15 @@ export class Strip {
     });
   }
 
+  /** They change only when another slider moves. @param {import("./ranking.js").Alphas} alphas */
+  winners(alphas) {
+    const others = String([...alphas].filter(([slider]) => slider !== this.slider));
+    if (this.known?.others !== others) this.known = { others, winners: winnersAlong(this.result, alphas, this.slider) };
+    return this.known.winners;
+  }
+
   /**
-   * @param {ReturnType<typeof import("./ranking.js").winnersAlong>} winners
+   * @param {ReturnType<typeof winnersAlong>} winners
    * @param {number} alpha @param {boolean} movable @param {(take: import("./ranking.js").Take) => string} colourOf
    */
   show(winners, alpha, movable, colourOf) {
