@@ -14,7 +14,7 @@ from ..errors import ScoreError, require_count
 from ..evaluation.experiment import Design
 from ..evaluation.metrics import Metrics
 from ..evaluation.processes import Processes, join_processes
-from ..evaluation.run import Models, generate, given_statistics, report
+from ..evaluation.run import Models, generate, report
 from ..evaluation.store import Store
 from ..runtime import Runtime
 from ..settings import Plan, check_prompt
@@ -116,7 +116,7 @@ def _generate(
         f"{design.plan.budget} takes of {sampling.seconds:g} s and {sampling.steps} steps. "
         f"Statistics: {origin}."
     )
-    return given_statistics(models), subject, description
+    return models.statistics, subject, description
 
 
 def run(arguments: Namespace) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..composite import Reward, Statistics, loudness_name
+from ..composite import Reward, Statistics, Term, loudness_name
 from ..diffusion import Source
 from ..files import write_replacing
 from ..picks import digest
@@ -24,6 +24,15 @@ class Models:
     pq: Reward
     generator: dict[str, Any]  # what identifies it and its settings, as JSON
 
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return *self.clap.terms, *self.pq.terms
+
+    @property
+    def statistics(self) -> dict[str, Statistics]:
+        """Of the rewards that do not measure their own on each search."""
+        return {t.axis: t.statistics for t in self.terms if isinstance(t.statistics, Statistics)}
+
 
 def generate(
     prompts: Sequence[str],
@@ -33,14 +42,13 @@ def generate(
     processes: Processes,
     runtime: Runtime,
 ) -> None:
-    terms = [models.clap.terms[0], models.pq.terms[0]]
     for prompt in prompts:
         models.clap.check(prompt, design.plan.matched)
     settings = {
         "captions": f"{len(prompts)} ({digest(list(prompts))})",
         **models.generator,
-        **{term.axis: term.judge.fingerprint for term in terms},
-        "statistics": {axis: [s.mean, s.std] for axis, s in given_statistics(models).items()},
+        **{term.axis: term.judge.fingerprint for term in models.terms},
+        "statistics": {axis: [s.mean, s.std] for axis, s in models.statistics.items()},
         "loudness": loudness_name(design.plan.matched),
         "takes": design.plan.budget,
         "seeds": design.seeds,
@@ -55,11 +63,6 @@ def generate(
         source = models.describe(prompts[index])
         store.save(index, run_prompt(index, source, design, models.clap, models.pq, store, runtime))
         runtime.progress("Prompts", done + 1, len(mine))
-
-
-def given_statistics(models: Models) -> dict[str, Statistics]:
-    terms = [models.clap.terms[0], models.pq.terms[0]]
-    return {t.axis: t.statistics for t in terms if isinstance(t.statistics, Statistics)}
 
 
 def report(
