@@ -66,6 +66,10 @@ def ddim_step(
     )
 
 
+def add_noise(clean: Tensor, signal: float, noise: Tensor) -> Tensor:
+    return signal * clean + noise_level(signal) * noise
+
+
 def mutate(state: State, signal: float, strength: float, noise: Tensor) -> Tensor:
     """Turn the noise part of a latent towards fresh noise, keeping its signal and its variance."""
     signal_part = signal * state.clean

@@ -24,7 +24,8 @@ Result = TypeVar("Result")
 
 LARGEST_AUTOMATIC_BATCH = 16
 _CPU_WORKING_BYTES = 160 * 2**20  # larger batches are no faster there, and slower to cancel
-_GPU_WORKING_SHARE = 0.35
+_GPU_WORKING_BYTES = 2 * 2**30  # 16 takes of EzAudio-L
+_GPU_WORKING_SHARE = 0.35  # of what is available; the weights need room too
 
 
 class Placed(Generic[Module]):
@@ -57,10 +58,17 @@ class Runtime:
     def progress(self, stage: str, done: int, total: int) -> None:
         """Called often, so that it may raise to cancel the work."""
 
-    def working_bytes(self) -> float:
-        if self.device.type == "cuda":
-            return _GPU_WORKING_SHARE * torch.cuda.get_device_properties(self.device).total_memory
-        return _CPU_WORKING_BYTES if self.device.type == "cpu" else 2**30
+    def available_bytes(self) -> float:
+        """GPU memory that other programs do not hold."""
+        if self.device.type != "cuda":
+            return 3 * 2**30  # torch has no such query for all of the others
+        return torch.cuda.mem_get_info(self.device)[0] + torch.cuda.memory_reserved(self.device)
+
+    def batch_size(self, item_bytes: int) -> int:
+        working: float = _CPU_WORKING_BYTES
+        if self.device.type != "cpu":
+            working = min(_GPU_WORKING_BYTES, _GPU_WORKING_SHARE * self.available_bytes())
+        return max(1, min(int(working // max(item_bytes, 1)), LARGEST_AUTOMATIC_BATCH))
 
     def in_batches(
         self,
@@ -70,8 +78,7 @@ class Runtime:
         batch_size: int | None = None,
     ) -> Iterator[Result]:
         """Yield one result per item. When memory runs out, halve the batch and go on."""
-        fitting = int(self.working_bytes() // max(item_bytes, 1))
-        size = batch_size or max(1, min(fitting, LARGEST_AUTOMATIC_BATCH))
+        size = batch_size or self.batch_size(item_bytes)
         done = 0
         while done < len(items):
             batch = items[done : done + size]

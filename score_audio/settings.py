@@ -21,7 +21,7 @@ EXPORT_LUFS = (-60, 0)
 SMALLEST_EVOLUTION = 4
 SEEDS = (1, 100)
 MAX_POOL = 4096  # finished takes; late children cost so little that a budget can buy more
-MAX_LEVELS = 16
+MAX_ROUNDS = 16  # of children
 MAX_CLIPS = 100_000
 MAX_PROMPT_CHARACTERS = 2000
 
@@ -92,9 +92,9 @@ class Evolution:
         require_count("Elites", self.elites, ELITES)
         require_range("Mutation", self.mutation, SHARE)
         rising = all(low < high for low, high in pairwise([0, *self.levels, 1]))
-        if not rising or not 0 < len(self.levels) <= MAX_LEVELS:
+        if not rising or not 0 < len(self.levels) <= MAX_ROUNDS:
             raise ScoreError(
-                f"Levels must be 1 to {MAX_LEVELS} rising numbers between 0 and 1, such as "
+                f"Levels must be 1 to {MAX_ROUNDS} rising numbers between 0 and 1, such as "
                 f"0.5, 0.75; not {', '.join(map(str, self.levels)) or 'none'}."
             )
 

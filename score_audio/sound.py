@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from .audio import Clip
-from .diffusion import Source, State, keyed_noise, mutate
+from .diffusion import Source, State, add_noise, keyed_noise, mutate
 from .errors import ScoreError
 from .jury import Jury
 from .runtime import Runtime
@@ -82,7 +82,7 @@ class Sound:
             t: State(kept[0], kept[-1]) for t in takes if (kept := self._shelf(stop).get((t, stop)))
         }
         missing = [take for take in dict.fromkeys(takes) if take not in states]
-        for fork, group in groupby(missing, lambda take: take.fork_step):
+        for (fork, _), group in groupby(missing, lambda take: (take.fork_step, take.mutation)):
             stops = [fork, *(step for step in keep if fork < step < stop), stop]
             states |= self._denoise(list(group), stops, batch_size)
         return states
@@ -90,18 +90,22 @@ class Sound:
     def _denoise(
         self, takes: list[TakeId], stops: list[int], batch_size: int | None
     ) -> dict[TakeId, State]:
-        """Run takes from their common first step, storing their states at each later stop."""
+        """Run takes that start alike, storing their states at each later stop."""
         fork, length = stops[0], stops[-1] - stops[0]
         if length < 1:
             raise ScoreError(f"Take {takes[0]} forks after this sound's last step.")
-        parents = self._states([t.parent for t in takes if t.parent], fork, (), batch_size)
+        inherited = self.steps if takes[0].mutation is None else fork
+        parents = self._states([t.parent for t in takes if t.parent], inherited, (), batch_size)
         finished: dict[TakeId, State] = {}
 
         def start(take: TakeId) -> Tensor:
             noise = keyed_noise(self.source.shape, f"{take} start")
             if take.parent is None:
                 return noise
-            return mutate(parents[take.parent], self.source.signal[fork], take.mutation, noise)
+            parent, signal = parents[take.parent], self.source.signal[fork]
+            if take.mutation is None:
+                return add_noise(parent.clean, signal, noise)
+            return mutate(parent, signal, take.mutation, noise)
 
         def run(batch: Sequence[TakeId]) -> list[State]:
             done = len(finished) * length

@@ -13,44 +13,48 @@ from .audio import Clip
 from .composite import Reward, best_first
 from .errors import AllRejected, ScoreError
 from .jury import Verdict
-from .settings import Plan
+from .settings import MAX_ROUNDS, Plan
 
 EARLIER_RUN = -1  # the round of a take that was carried over into a pool
-_TAKE_ID = re.compile(r"\d{1,20}:\d{1,6}(/\d{1,4}~\d(\.\d+)?(e-\d+)?:\d{1,6}){0,16}", re.ASCII)
+_GENERATION = re.compile(r"/(\d{1,4})(?:~(\d(?:\.\d+)?(?:e-\d+)?))?:(\d{1,6})", re.ASCII)
+_TAKE_ID = re.compile(rf"(\d{{1,20}}):(\d{{1,6}})(?:{_GENERATION.pattern}){{0,{MAX_ROUNDS}}}", re.ASCII)
 
 
 @dataclass(frozen=True)
 class TakeId:
-    """All of a generated take's randomness. With its sound, enough to render it again."""
+    """All of a generated take's randomness. With its sound, enough to render it again.
+
+    A child joins the schedule at `fork_step`. With a mutation it starts from the latent that its
+    parent had there; without, from its finished parent under fresh noise.
+    """
 
     seed: int
     index: int  # the nth founder of this seed, or the nth child of its parent at this fork
     parent: "TakeId | None" = None
     fork_step: int = 0
-    mutation: float = 0.0
+    mutation: float | None = None
 
-    def child(self, fork_step: int, index: int, mutation: float) -> "TakeId":
-        return TakeId(self.seed, index, self, fork_step, float(mutation))
+    def child(self, fork_step: int, index: int, mutation: float | None = None) -> "TakeId":
+        mutation = None if mutation is None else float(mutation)  # 1 and 1.0 name one take
+        return TakeId(self.seed, index, self, fork_step, mutation)
 
     @staticmethod
     def parse(text: str) -> "TakeId":
-        if not _TAKE_ID.fullmatch(text):
+        if not (whole := _TAKE_ID.fullmatch(text)):
             raise ScoreError(f'"{text[:60]}" does not name a take. A take is named like 0:3.')
-        founder, *generations = text.split("/")
-        seed, index = founder.split(":")
-        take = TakeId(int(seed), int(index))
-        for generation in generations:
-            fork_step, mutation, index = re.split("[~:]", generation)
-            if int(fork_step) <= take.fork_step or float(mutation) > 1:
+        take = TakeId(int(whole[1]), int(whole[2]))
+        for fork_step, mutation, index in _GENERATION.findall(text):
+            if int(fork_step) <= (take.fork_step if mutation else 0) or float(mutation or 0) > 1:
                 raise ScoreError(f'"{text[:60]}" does not name a take: its lineage is impossible.')
-            take = take.child(int(fork_step), int(index), float(mutation))
+            take = take.child(int(fork_step), int(index), float(mutation) if mutation else None)
         return take
 
     def __str__(self) -> str:
         """This text keys the take's noise: changing it changes every take."""
         if self.parent is None:
             return f"{self.seed}:{self.index}"
-        return f"{self.parent}/{self.fork_step}~{self.mutation}:{self.index}"
+        mutation = "" if self.mutation is None else f"~{self.mutation}"
+        return f"{self.parent}/{self.fork_step}{mutation}:{self.index}"
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from audiobox_aesthetics.model.aes import AesMultiOutput
 from support.toys import RUNTIME, noise
 
 from score_audio.audio import Clip, read_audio
 from score_audio.errors import ScoreError
-from score_audio.rewards.aesthetics import Aesthetics
+from score_audio.rewards.aesthetics import REPO, Aesthetics
 from score_audio.rewards.clap import Clap
 
 
@@ -27,11 +28,18 @@ def test_audiobox_matches_its_package(audiobox, shared_data):
         assert score == pytest.approx({axis: float(row[axis.upper()]) for axis in score}, abs=0.005)
 
 
-@pytest.mark.parametrize("samples", [1, 320, 8001, 159_900])
-def test_skipping_the_padding_changes_no_score(audiobox, samples):
-    window = noise(10, 16_000).samples[:, :samples]
+@pytest.fixture(scope="module")
+def untouched_audiobox():
+    return AesMultiOutput.from_pretrained(REPO).eval().requires_grad_(False)
+
+
+@pytest.mark.parametrize(
+    ("samples", "offset"), [(1, 0), (320, 0), (8001, 0.3), (159_300, 0), (159_900, 0.3)]
+)
+def test_skipping_the_padding_changes_no_score(audiobox, untouched_audiobox, samples, offset):
+    window = noise(10, 16_000).samples[:, :samples] + offset
     audio = torch.nn.functional.pad(window, (0, 160_000 - samples))[None]
-    model = audiobox.model.load()
+    model = untouched_audiobox
     padded = model({"wav": audio, "mask": (torch.arange(160_000) < samples)[None, None]})["PQ"]
     scale = model.target_transform["PQ"]
     (score,) = scores(audiobox, [Clip(window, 16_000)])

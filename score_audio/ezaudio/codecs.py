@@ -9,6 +9,7 @@ import torchaudio.functional as AF
 from diffusers.models.autoencoders.autoencoder_oobleck import OobleckDecoder, OobleckEncoder
 from torch import Tensor, nn
 
+from . import decoding
 from .transformer import LATENT_CHANNELS
 
 SAMPLE_RATE = 24_000
@@ -29,7 +30,7 @@ _LAYER_NAMES = {
 class Vae(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.bytes_per_frame = 6 * 4 * channels * SAMPLES_PER_FRAME  # six live activations
+        self.bytes_per_frame = 3 * 4 * channels * SAMPLES_PER_FRAME  # input, output and a chunk
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # about the weight norm removed below
             self.encoder = OobleckEncoder(channels, 1, _STRIDES, _MULTIPLES)
@@ -61,7 +62,7 @@ class Vae(nn.Module):
         return self.encoder(audio)[:, :LATENT_CHANNELS]
 
     def decode(self, latent: Tensor) -> Tensor:
-        return self.decoder(latent)
+        return decoding.decode(self.decoder, latent)
 
 
 class MelCodec(nn.Module):

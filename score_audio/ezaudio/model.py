@@ -31,7 +31,9 @@ class EzAudio:
     runtime: Runtime
 
 
-def load_ezaudio(model: str | Path, runtime: Runtime, precision: str = "auto") -> EzAudio:
+def load_ezaudio(
+    model: str | Path, runtime: Runtime, precision: str = "auto", compiled: bool = False
+) -> EzAudio:
     """`model` is "l", "xl", "mini" or the path of a transformer file."""
     if precision not in PRECISIONS:
         raise ScoreError(f"Precision must be one of {', '.join(PRECISIONS)}, not {precision}.")
@@ -47,6 +49,9 @@ def load_ezaudio(model: str | Path, runtime: Runtime, precision: str = "auto") -
         codec = _load_vae(_find_vae(path, runtime))
     identity = fingerprint(torch.nn.ModuleList([transformer, codec]))
     transformer.set_precision(_DTYPES[precision])
+    if compiled:
+        for block in transformer.blocks:  # they share their code, so this compiles two, not all
+            block.compile(dynamic=True)
     placed = runtime.place(transformer), runtime.place(codec)
     return EzAudio(
         name, identity, precision, *placed, MINI_SAMPLING if mel else Sampling(), runtime

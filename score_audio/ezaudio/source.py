@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import torch
@@ -67,6 +68,33 @@ class EzAudioSource:
     def advance(
         self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]
     ) -> State:
+        dtype = self.model.transformer.module.dtype
+        state = State(*(part.cpu() for part in self._run(x, steps, noise, after_step, dtype)))
+        if dtype == torch.float16:
+            overflowed = ~state.x.isfinite().flatten(1).all(1)
+            for row in overflowed.nonzero():
+                state.x[row], state.clean[row] = self._redo(x, row, steps, noise)
+        return state
+
+    def _redo(self, x: Tensor, row: Tensor, steps: range, noise: StepNoise) -> State:
+        """One take of the batch in fp32, which has room for what overflowed fp16."""
+        done = count(1)
+
+        def after_step() -> None:
+            self.model.runtime.progress("Redoing a take in fp32", next(done), len(steps))
+
+        state = self._run(x[row], steps, lambda step: noise(step)[row], after_step, torch.float32)
+        return State(state.x.cpu(), state.clean.cpu())
+
+    def _run(
+        self,
+        x: Tensor,
+        steps: range,
+        noise: StepNoise,
+        after_step: Callable[[], None],
+        dtype: torch.dtype,
+    ) -> State:
+        """Nothing in the loop waits for the device, so noise is drawn while it still works."""
         transformer = self.model.transformer.load(len(x) * self.advance_bytes)
         device, sampling = self.model.transformer.device, self.sampling
         texts = [_moved(prepared, device) for prepared in self._texts]
@@ -74,15 +102,14 @@ class EzAudioSource:
         modulations = transformer.modulate(torch.tensor(timesteps, device=device))
         x = clean = x.to(device)
         for step, modulation in zip(steps, modulations, strict=True):
-            velocity, *avoided = transformer(x, modulation, texts)
+            velocity, *avoided = transformer(x, modulation, texts, dtype=dtype)
             if avoided:
                 velocity = guide(velocity, avoided[0], sampling.guidance, sampling.rescale)
-            # Drawn while the device still works. Only CUDA keeps the source of a queued copy alive.
-            fresh = noise(step).to(device, non_blocking=device.type == "cuda")
             signal, next_signal = self.signal[step : step + 2]
+            fresh = _queued_copy(noise(step), device)
             x, clean = ddim_step(x, velocity, signal, next_signal, sampling.eta, fresh)
             after_step()
-        return State(x.cpu(), clean.cpu())
+        return State(x, clean)
 
     @torch.inference_mode()
     def decode(self, clean: Tensor) -> Tensor:
@@ -90,9 +117,15 @@ class EzAudioSource:
         return codec.decode(clean.to(self.model.codec.device))[..., : self.samples].cpu()
 
 
+def _queued_copy(tensor: Tensor, device: torch.device) -> Tensor:
+    if device.type != "cuda":  # only CUDA keeps the source of a queued copy alive
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
 def _moved(prepared: Text, device: torch.device | str) -> Text:
     return [
-        Tokens(part.keys.to(device), part.values.to(device), None)
+        Tokens(part.keys.to(device), part.outputs.to(device), None)
         if isinstance(part, Tokens)
         else part.to(device)
         for part in prepared

@@ -1,19 +1,18 @@
 """EzAudio's diffusion transformer, with the released checkpoints' tensor names.
 
 Work is split by what it depends on: `read` runs once per prompt, `modulate` once per
-schedule, and only `forward` once per step. Matrix products run in the dtype that
-`set_precision` gives them; the residual stream, norms and rotations stay in fp32.
+schedule, and only `forward` once per step. Its large matrix products run in the dtype that
+it is given; the residual stream, norms and rotations stay in fp32.
 
 Shapes: B takes, T frames, L tokens, D width, H heads.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
-from diffusers.models.attention import FeedForward
 from diffusers.models.embeddings import get_timestep_embedding
 from torch import Tensor, nn
 
@@ -34,8 +33,8 @@ class Sizes:
 class Tokens(NamedTuple):
     """A prompt as one block's cross-attention needs it."""
 
-    keys: Tensor  # (1 or B, H, L, D/H)
-    values: Tensor
+    keys: Tensor  # (1 or B, H, D/H, L)
+    outputs: Tensor  # (1 or B, H * L, D): values already projected, as tokens are fewer than frames
     mask: Tensor | None  # only training batches have padding
 
 
@@ -60,7 +59,7 @@ def rotation(frames: int, head_width: int, device: torch.device) -> tuple[Tensor
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, -1), sin)
+    return (x * cos).addcmul_(x.roll(x.shape[-1] // 2, -1), sin)
 
 
 def fold(norm: nn.LayerNorm, shift: Tensor, scale: Tensor) -> list[Tensor]:
@@ -81,18 +80,41 @@ def convolve(layer: nn.Conv1d, x: Tensor) -> Tensor:
     )
 
 
+class Projection(nn.Linear):
+    """Computes in its input's dtype, so that weights held in fp16 can serve an fp32 pass too."""
+
+    def forward(self, x: Tensor, outputs: slice = slice(None)) -> Tensor:
+        bias = None if self.bias is None else self.bias[outputs].to(x.dtype)
+        return F.linear(x, self.weight[outputs].to(x.dtype), bias)
+
+
+class GatedMlp(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.hidden = sizes.hidden
+        up = nn.ModuleDict({"proj": Projection(sizes.width, 2 * sizes.hidden)})
+        self.net: Any = nn.ModuleDict({"0": up, "2": Projection(sizes.hidden, sizes.width)})
+
+    def forward(self, x: Tensor) -> Tensor:
+        # In halves: the whole product is the model's largest tensor, and slow to allocate.
+        up, down = self.net["0"]["proj"], self.net["2"]
+        gate = F.gelu(up(x, slice(self.hidden, None)))
+        return down(gate.mul_(up(x, slice(self.hidden))))
+
+
 class Attention(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.heads = sizes.heads
-        self.to_q = nn.Linear(sizes.width, sizes.width, bias=False)
-        self.to_k = nn.Linear(sizes.width, sizes.width, bias=False)
-        self.to_v = nn.Linear(sizes.width, sizes.width, bias=False)
+        self.to_q = Projection(sizes.width, sizes.width, bias=False)
+        self.to_k = Projection(sizes.width, sizes.width, bias=False)
+        self.to_v = Projection(sizes.width, sizes.width, bias=False)
         self.norm_q = nn.LayerNorm(sizes.width // sizes.heads)
         self.norm_k = nn.LayerNorm(sizes.width // sizes.heads)
-        self.proj = nn.Linear(sizes.width, sizes.width)
+        self.proj = Projection(sizes.width, sizes.width)
 
     def _split(self, x: Tensor) -> Tensor:
+        """(B, T, D) to (B, T, H, D/H)."""
         return x.unflatten(-1, (self.heads, -1))
 
     def _queries(self, x: Tensor) -> Tensor:
@@ -101,31 +123,34 @@ class Attention(nn.Module):
     def _keys(self, x: Tensor) -> Tensor:
         return self.norm_k(self._split(self.to_k(x)).float())
 
-    def _attend(self, queries: Tensor, tokens: Tokens) -> Tensor:
-        keys, values = (t.expand(len(queries), -1, -1, -1) for t in tokens[:2])
-        queries = queries.to(values.dtype).transpose(1, 2)
-        mixed = F.scaled_dot_product_attention(queries, keys, values, tokens.mask)
-        return self.proj(mixed.transpose(1, 2).flatten(2))
-
-    def _tokens(self, x: Tensor, keys: Tensor, mask: Tensor | None = None) -> Tokens:
-        values = self._split(self.to_v(x)).transpose(1, 2)
-        return Tokens(keys.to(values.dtype).transpose(1, 2), values, mask)
-
 
 class SelfAttention(Attention):
     def forward(self, x: Tensor, rope: tuple[Tensor, Tensor]) -> Tensor:
-        tokens = self._tokens(x, rotate(self._keys(x), *rope))
-        return self._attend(rotate(self._queries(x), *rope), tokens)
+        queries, keys = rotate(self._queries(x), *rope), rotate(self._keys(x), *rope)
+        inputs = [_by_head(part, x.dtype) for part in (queries, keys, self._split(self.to_v(x)))]
+        return self.proj(F.scaled_dot_product_attention(*inputs).transpose(1, 2).flatten(2))
 
 
 class CrossAttention(Attention):
     def read(self, text: Tensor, mask: Tensor | None) -> BlockText:
         if text.shape[1] == 1:
             return self.proj(self.to_v(text))
-        return self._tokens(text, self._keys(text), mask)
+        keys, values = self._keys(text), self._split(self.to_v(text))
+        outputs = torch.einsum("blhc,dhc->bhld", values, self._split(self.proj.weight.float()))
+        # Each head's weights sum to 1, so the heads can share the projection's bias.
+        outputs = outputs.flatten(1, 2) + self.proj.bias.float() / self.heads
+        return Tokens(keys.permute(0, 2, 3, 1) / keys.shape[-1] ** 0.5, outputs, mask)
 
     def forward(self, x: Tensor, text: Tokens) -> Tensor:
-        return self._attend(self._queries(x), text)
+        scores = _by_head(self._queries(x), x.dtype) @ text.keys.to(x.dtype)
+        if text.mask is not None:
+            scores = scores.masked_fill(~text.mask, -torch.inf)
+        return scores.softmax(-1).transpose(1, 2).flatten(2) @ text.outputs.to(x.dtype)
+
+
+def _by_head(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """(B, H, T, D/H), in one copy. The CPU's attention is faster on contiguous heads."""
+    return x.transpose(1, 2).to(dtype, copy=x.is_cpu, memory_format=torch.contiguous_format)
 
 
 class BlockModulation(nn.Module):
@@ -147,15 +172,11 @@ class Block(nn.Module):
         self.norm_context = nn.LayerNorm(sizes.width)
         self.attn = SelfAttention(sizes)
         self.cross_attn = CrossAttention(sizes)
-        self.mlp = FeedForward(sizes.width, inner_dim=sizes.hidden, activation_fn="geglu")
+        self.mlp = GatedMlp(sizes)
         self.adaln = BlockModulation(sizes)
         if has_skip:
             self.skip_norm = nn.LayerNorm(2 * sizes.width)
-            self.skip_linear = nn.Linear(2 * sizes.width, sizes.width)
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return self.attn.proj.weight.dtype
+            self.skip_linear = Projection(2 * sizes.width, sizes.width)
 
     def modulate(self, time: Tensor, shared: Tensor) -> list[Tensor]:
         shift1, scale1, gate1, shift2, scale2, gate2 = self.adaln(time, shared).unbind(-2)
@@ -163,12 +184,12 @@ class Block(nn.Module):
         return [*first, 1 - gate1, *second, 1 - gate2]
 
     def read(self, text: Tensor, mask: Tensor | None) -> BlockText:
-        return self.cross_attn.read(self.norm_context(text).to(self.dtype), mask)
+        return self.cross_attn.read(self.norm_context(text), mask)
 
-    def _listen(self, h: Tensor, text: BlockText) -> Tensor:
+    def _listen(self, h: Tensor, text: BlockText, dtype: torch.dtype) -> Tensor:
         if isinstance(text, Tensor):
             return h + text
-        return h + self.cross_attn(self.norm2(h).to(self.dtype), text)
+        return h + self.cross_attn(self.norm2(h).to(dtype), text)
 
     def forward(
         self,
@@ -177,15 +198,16 @@ class Block(nn.Module):
         modulation: Sequence[Tensor],
         texts: Sequence[BlockText],
         rope: tuple[Tensor, Tensor],
+        dtype: torch.dtype,
     ) -> Tensor:
         gain1, bias1, gate1, gain2, bias2, gate2 = modulation
         if skip is not None:
-            h = self.skip_linear(self.skip_norm(torch.cat([h, skip], -1)).to(self.dtype)).float()
-        attended = self.attn(modulated_norm(h, gain1, bias1).to(self.dtype), rope)
+            h = self.skip_linear(self.skip_norm(torch.cat([h, skip], -1)).to(dtype)).float()
+        attended = self.attn(modulated_norm(h, gain1, bias1).to(dtype), rope)
         h = torch.addcmul(h, gate1, attended)
         parts = zip(h.chunk(len(texts)), texts, strict=True)
-        h = torch.cat([self._listen(part, text) for part, text in parts])
-        return torch.addcmul(h, gate2, self.mlp(modulated_norm(h, gain2, bias2).to(self.dtype)))
+        h = torch.cat([self._listen(part, text, dtype) for part, text in parts])
+        return torch.addcmul(h, gate2, self.mlp(modulated_norm(h, gain2, bias2).to(dtype)))
 
 
 class FinalBlock(nn.Module):
@@ -207,7 +229,7 @@ def _mlp(inputs: int, width: int) -> nn.Sequential:
 class Transformer(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.sizes = sizes
+        self.sizes, self.dtype = sizes, torch.float32
         width = sizes.width
         self.mask_embed = nn.Parameter(torch.zeros(LATENT_CHANNELS))
         self.patch_embed = nn.ModuleDict({"proj": nn.Conv1d(2 * LATENT_CHANNELS + 1, width, 1)})
@@ -223,10 +245,10 @@ class Transformer(nn.Module):
 
     def set_precision(self, dtype: torch.dtype) -> None:
         """Hold the weights of the blocks' large matrix products in `dtype`."""
-        for block in self.blocks:
-            for name, module in block.named_modules():
-                if isinstance(module, nn.Linear) and not name.startswith("adaln"):
-                    module.to(dtype)
+        self.dtype = dtype
+        for module in self.modules():
+            if isinstance(module, Projection):
+                module.to(dtype)
 
     def read(self, encoded: Tensor, mask: Tensor | None = None) -> Text:
         """Prepare T5's output (1 or B, L, text width), with its (B, L) padding mask if any."""
@@ -254,11 +276,17 @@ class Transformer(nn.Module):
         return convolve(cast(nn.Conv1d, self.patch_embed["proj"]), inputs)
 
     def forward(
-        self, x: Tensor, modulation: Tensor, texts: Sequence[Text], known: Known | None = None
+        self,
+        x: Tensor,
+        modulation: Tensor,
+        texts: Sequence[Text],
+        known: Known | None = None,
+        dtype: torch.dtype | None = None,
     ) -> Tensor:
         """The velocity of x (B, C, T) under each text: (texts, B, C, T).
 
         `modulation` is one row of `modulate`, or (rows, B, 1, D) for a timestep per example.
+        `dtype` is the weights' own by default.
         """
         h = self._embed(x, known).repeat(len(texts), 1, 1)
         rope = rotation(x.shape[-1], self.sizes.width // self.sizes.heads, x.device)
@@ -267,7 +295,8 @@ class Transformer(nn.Module):
         for index, block in enumerate(self.blocks):
             skip = skips.pop() if index > self.sizes.depth else None
             block_texts = [text[index] for text in texts]
-            h = block(h, skip, rows[6 * index : 6 * index + 6], block_texts, rope)
+            own_rows = rows[6 * index : 6 * index + 6]
+            h = block(h, skip, own_rows, block_texts, rope, dtype or self.dtype)
             if index < self.sizes.depth:
                 skips.append(h)
         return self.final_block(h, *rows[-2:]).unflatten(0, (len(texts), -1))

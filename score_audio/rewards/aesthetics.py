@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +13,7 @@ import torch.nn.functional as F
 import torchaudio.functional as AF
 from audiobox_aesthetics.model.aes import AesMultiOutput
 from safetensors.torch import load_file
-from torch import Tensor
-from torch.utils.hooks import RemovableHandle
+from torch import Tensor, nn
 
 from .. import hub
 from ..audio import Clip
@@ -23,7 +23,7 @@ from ..weights import assign, fingerprint, reading
 from .judge import WINDOW_SECONDS, Judge
 
 REPO = "facebook/audiobox-aesthetics"
-_HOP, _FRAMES = 320, 499  # samples per frame, and frames per window
+_HOP, _REACH, _FRAMES = 320, 400, 499  # samples between frames and in one; frames per window
 
 
 class Aesthetics(Judge):
@@ -43,6 +43,8 @@ class Aesthetics(Judge):
         super().__init__(REPO, fingerprint(model), runtime)
         # The hook would keep a copy of its weight on the device after the model has left.
         torch.nn.utils.remove_weight_norm(model.wavlm_model.encoder.pos_conv[0])
+        layers = model.wavlm_model.feature_extractor.conv_layers
+        layers[0] = _AsIfPadded(layers[0], WINDOW_SECONDS * self.sample_rate)
         self.model = runtime.place(model)
 
     def resample(self, mono: Clip) -> Tensor:
@@ -54,22 +56,36 @@ class Aesthetics(Judge):
 
     def score_windows(self, windows: Sequence[Tensor], prompts: Sequence[str]) -> Tensor:
         model = self.model.load(len(windows) * self.window_bytes)
-        size = WINDOW_SECONDS * self.sample_rate
-        audio = torch.stack([F.pad(window, (0, size - len(window))) for window in windows])
         lengths = torch.tensor([[len(window)] for window in windows])
         frames = min(math.ceil(int(lengths.max()) / _HOP), _FRAMES)
+        size = WINDOW_SECONDS * self.sample_rate
+        size = size if frames == _FRAMES else _HOP * (frames - 1) + _REACH
+        audio = torch.stack([F.pad(window, (0, size - len(window))) for window in windows])
         batch = {"wav": audio[:, None], "mask": (torch.arange(frames * _HOP) < lengths)[:, None]}
-        with _computing_only(frames, model), _without_side_effects():
+        with _without_side_effects():
             outputs = model({name: t.to(self.model.device) for name, t in batch.items()})
         scales = [(outputs[a.upper()], model.target_transform[a.upper()]) for a in self.axes]
         return torch.stack([z * scale["std"] + scale["mean"] for z, scale in scales], 1)
 
 
-def _computing_only(frames: int, model: AesMultiOutput) -> RemovableHandle:
-    """Drop the padding after the first layer, whose norm is all that it can influence."""
-    needed = 64 * (frames - 1) + 79  # the later convolutions' stride and reach
-    first_layer = model.wavlm_model.feature_extractor.conv_layers[0]
-    return first_layer.register_forward_hook(lambda _, __, output: output[..., :needed])
+class _AsIfPadded(nn.Module):
+    """The first layer, without the padding to 10 s that its norm alone would notice.
+
+    Its convolution has no bias, so padding only adds zeros to the norm's mean and variance.
+    """
+
+    def __init__(self, layer: Any, samples: int) -> None:
+        super().__init__()
+        self.convolution, _, self.norm, self.activation = layer
+        (kernel,), (stride,) = self.convolution.kernel_size, self.convolution.stride
+        self.padded_length = (samples - kernel) // stride + 1
+
+    def forward(self, audio: Tensor) -> Tensor:
+        x = self.convolution(audio)
+        mean = x.sum(-1, keepdim=True) / self.padded_length
+        power = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() / self.padded_length
+        gain = self.norm.weight[:, None] * (power - mean.square() + self.norm.eps).rsqrt()
+        return self.activation(x.sub_(mean).mul_(gain).add_(self.norm.bias[:, None]))
 
 
 @contextmanager
