@@ -37,7 +37,9 @@ class Original:
         self.scheduler.set_timesteps(steps)
         x = torch.randn(1, 128, 500, device=self.device)
         for timestep in self.scheduler.timesteps:
-            both, _ = self.transformer(x.repeat(2, 1, 1), timestep, self.text, context_mask=self.mask)
+            both, _ = self.transformer(
+                x.repeat(2, 1, 1), timestep, self.text, context_mask=self.mask
+            )
             velocity = guide(*both.chunk(2), Sampling.guidance, Sampling.rescale)
             x = self.scheduler.step(velocity, timestep, x, eta=Sampling.eta).prev_sample
         return x

@@ -174,7 +174,11 @@ def measure(size: str, folder: Path, runtime: Runtime, options: argparse.Namespa
     )
     for name, job in ours.items():
         rate = rates[transformer.dtype if name == "guided step" else torch.float32]
-        cells = [name, f"{job.median:.3g}", f"{job.flops / job.median / rate:.0%}" * bool(job.flops)]
+        cells = [
+            name,
+            f"{job.median:.3g}",
+            f"{job.flops / job.median / rate:.0%}" * bool(job.flops),
+        ]
         cells += [f"{peaks[name] / 1e9:.1f}", "", ""]
         if other := theirs.get(name):
             ratios = (b / a for a, b in zip(job.seconds, other.seconds, strict=True))

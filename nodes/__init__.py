@@ -3,7 +3,9 @@
 from comfy_api.latest import ComfyExtension, io
 
 from . import host
+from .any_model import DescribeAnySound
 from .audition import AuditionTakes
+from .edit import EditSound
 from .export import ExportTakes
 from .rewards import (
     CompositeReward,
@@ -24,6 +26,8 @@ class ScoreExtension(ComfyExtension):
         return [
             LoadEzAudio,
             DescribeSound,
+            DescribeAnySound,
+            EditSound,
             SampleSound,
             DecodeSound,
             LoadClapReward,

@@ -3,29 +3,16 @@
 from typing import Any
 
 from comfy_api.latest import io
-from comfy_execution.graph_utils import GraphBuilder, is_link
+from comfy_execution.graph_utils import GraphBuilder
 
 from ..score_audio import settings
-from ..score_audio.picks import Pick, digest, with_pick, with_variations
+from ..score_audio.picks import Pick, with_pick, with_variations
 from ..score_audio.takes import Takes
 from . import panel, wires
+from .signatures import signature
 from .wires import CATEGORY, TakesWire, limits
 
 NODE_ID = "SCORE_AuditionTakes"
-_UNSIGNED = {("SCORE_CompositeReward", "alpha"), ("SCORE_Sampler", "held")}
-
-
-def _signature(graph: Any, node_id: str, known: dict[str, str]) -> str:
-    """Changes with anything upstream of a node, except α."""
-    if node_id not in known:
-        node = graph.get_node(node_id)
-        inputs = {
-            name: [_signature(graph, value[0], known), value[1]] if is_link(value) else value
-            for name, value in node["inputs"].items()
-            if (node["class_type"], name) not in _UNSIGNED
-        }
-        known[node_id] = digest([node["class_type"], inputs])
-    return known[node_id]
 
 
 class AuditionTakes(io.ComfyNode):
@@ -82,7 +69,7 @@ class AuditionTakes(io.ComfyNode):
         source = graph.get_node(cls.hidden.unique_id)["inputs"]["takes"][0]
         if (node := graph.get_node(source))["class_type"] != "SCORE_Sampler":
             return None, None
-        return node["inputs"], _signature(graph, source, {})
+        return node["inputs"], signature(graph, source)
 
     @classmethod
     def check_lazy_status(cls, takes: Takes | None, variations: int, pick: str) -> list[str]:
@@ -95,7 +82,7 @@ class AuditionTakes(io.ComfyNode):
         picked, (inputs, search) = Pick.parse(pick), cls._sampler()
         if picked and inputs and takes is None:
             graph = GraphBuilder()
-            held = {"take": picked.take, "alone": variations == 1}
+            held = {"take": picked.take, "sound": picked.sound, "alone": variations == 1}
             sampler = graph.node("SCORE_Sampler", **inputs, held=held)
             audition = graph.node(NODE_ID, takes=sampler.out(2), variations=variations, pick=pick)
             return io.NodeOutput(*map(audition.out, range(3)), expand=graph.finalize())

@@ -72,7 +72,9 @@ class HostRuntime(Runtime):
 
     def available_bytes(self) -> float:
         """With what the host's models hold, since it unloads them to make room."""
-        held = (m.loaded_size() for m in memory.loaded_models() if m and m.load_device == self.device)
+        held = (
+            m.loaded_size() for m in memory.loaded_models() if m and m.load_device == self.device
+        )
         return float(memory.get_free_memory(self.device) + sum(held))
 
     def model_folders(self, kind: str) -> list[Path]:

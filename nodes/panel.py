@@ -6,7 +6,7 @@ from typing import Any
 
 import folder_paths
 
-from ..score_audio.picks import Pick, sound_key
+from ..score_audio.picks import Pick, key_of
 from ..score_audio.previews import Preview, Previews
 from ..score_audio.takes import Take, TakeId, Takes
 from . import host
@@ -26,7 +26,7 @@ def describe(takes: Takes, pick: Pick | None, search: str | None) -> dict[str, A
     in_order = sorted(takes.ranked, key=lambda take: take.number)
     return {
         "prompt": takes.prompt,
-        "sound": sound_key(takes),
+        "sound": key_of(takes),
         "search": search,
         "method": takes.plan and takes.plan.method,
         "recalled": takes.recalled,
@@ -56,5 +56,6 @@ def _describe_take(
         "parts": take.parts,
         "file": preview and preview.path.name,
         "seconds": preview and preview.seconds,
+        "loopRate": preview and preview.loop_rate,
         "waveform": preview.waveform if preview else [],
     }

@@ -10,6 +10,7 @@ from ..score_audio.composite import Reward
 from ..score_audio.errors import ScoreError
 from ..score_audio.imported import ImportedJury, rank_clips
 from ..score_audio.jury import Jury
+from ..score_audio.picks import sound_key
 from ..score_audio.search import recall, search
 from ..score_audio.settings import Evolution, Plan
 from ..score_audio.sound import Sound
@@ -17,7 +18,7 @@ from ..score_audio.takes import TakeId
 from . import host, wires
 from .wires import CATEGORY, Audio, TakesWire, limits
 
-METHODS = {"Best-of-N": "best-of-n", "EvoSearch": "evosearch", "naive": "naive"}
+METHODS = {"Refine": "refine", "Best-of-N": "best-of-n", "EvoSearch": "evosearch", "naive": "naive"}
 
 
 def _evolution_inputs() -> list[io.Input]:
@@ -84,7 +85,7 @@ class ScoreSampler(io.ComfyNode):
                     "takes",
                     default=Plan.budget,
                     **limits(settings.TAKES),
-                    tooltip="The budget, in whole takes. Raising it keeps those already made.",
+                    tooltip="The budget: the work of this many whole takes.",
                 ),
                 wires.seed_input(),
                 wires.loudness_input(
@@ -102,8 +103,9 @@ class ScoreSampler(io.ComfyNode):
                 io.DynamicCombo.Input(
                     "method",
                     options,
-                    tooltip="Best-of-N makes unrelated takes, so a new α is free. EvoSearch varies "
-                    "the best takes so far. naive makes just one.",
+                    tooltip="Refine reworks the best takes, for the best result at one α. "
+                    "Best-of-N makes unrelated takes, so a new α is free. EvoSearch is the "
+                    "paper's. naive makes just one.",
                 ),
             ],
             outputs=[
@@ -130,7 +132,10 @@ class ScoreSampler(io.ComfyNode):
         name = METHODS[method.pop("method")]
         matched = loudness == wires.MATCHED
         plan = Plan(name, takes, seed, matched, _evolution(**method), batch_size or None)
-        if held is None:
+        # The same graph gives another sound once a file that it loads has changed.
+        if held is None or held["sound"] != sound_key(
+            sound.source.prompt, sound.source.recipe, plan
+        ):
             found = search(sound, reward, plan)
         else:
             found = recall(sound, reward, plan, TakeId.parse(held["take"]), held["alone"])

@@ -8,7 +8,6 @@ from comfy_api.latest import io
 
 from ..score_audio import settings
 from ..score_audio.errors import ScoreError
-from ..score_audio.loudness import as_output
 from ..score_audio.settings import Sampling
 from ..score_audio.sound import Sound
 from ..score_audio.takes import TakeId
@@ -50,19 +49,27 @@ class LoadEzAudio(io.ComfyNode):
                     "precision",
                     list(settings.PRECISIONS),
                     advanced=True,
-                    tooltip="auto is fp16 on a GPU that does it well, and otherwise fp32. Try fp32 "
-                    "if takes are rejected as not finite.",
+                    tooltip="auto is fp16 on a GPU that does it well, and otherwise fp32. A take "
+                    "that overflows fp16 is redone in fp32.",
+                ),
+                io.Boolean.Input(
+                    "compile",
+                    default=False,
+                    optional=True,
+                    advanced=True,
+                    tooltip="Run the model through torch.compile. The first take waits for it, "
+                    "and a GPU needs Triton.",
                 ),
             ],
             outputs=[ModelWire.Output(display_name="model", tooltip="For Describe Sound.")],
         )
 
     @classmethod
-    def execute(cls, model: str, precision: str) -> io.NodeOutput:
+    def execute(cls, model: str, precision: str, compile: bool = False) -> io.NodeOutput:
         from ..score_audio.ezaudio.model import load_ezaudio
 
         named = BUILT_IN.get(model) or host.model_path("ezaudio", model)
-        loaded = load_ezaudio(named, host.runtime(), precision)
+        loaded = load_ezaudio(named, host.runtime(), precision, compile)
         host.runtime().finish()
         if named == "mini":
             host.show_status("Mini model: ten sounds, rough audio")
@@ -192,7 +199,8 @@ class DecodeSound(io.ComfyNode):
                 f"{list(sound.source.shape)}. Wire in the sound that it was sampled from."
             )
         matched = loudness == wires.MATCHED
-        clips = [as_output(clip, matched) for clip in sound.decode(list(latents.cpu().float()))]
+        decoded = sound.decode(list(latents.cpu().float()))
+        clips = [sound.source.deliver(clip, matched) for clip in decoded]
         host.runtime().finish()
         waveform = torch.stack([clip.samples for clip in clips])
         return io.NodeOutput({"waveform": waveform, "sample_rate": sound.source.sample_rate})

@@ -1,21 +1,23 @@
 """Audio in memory, and reading it from files."""
 
+import hashlib
 import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import scipy.signal
 import soundfile
 import soxr
 import torch
 from torch import Tensor
 
 from .errors import ScoreError
+from .settings import MAX_SECONDS
 
 _SUFFIX = re.compile(r"\.(wave?|bwf|aif[fc]?|flac|og[ga]|opus|mp3)", re.IGNORECASE)
-MAX_SECONDS = 600
 MAX_SAMPLES = 2**28  # over all channels: 1 GiB
 SAMPLE_RATES = (4000, 768_000)
 
@@ -24,6 +26,8 @@ SAMPLE_RATES = (4000, 768_000)
 class Clip:
     samples: Tensor  # (channels, frames), fp32, on the CPU
     sample_rate: int
+    loops: bool = False  # its end runs on into its start
+    keeps_level: bool = False  # it is mostly the user's own samples
 
     @property
     def seconds(self) -> float:
@@ -33,17 +37,25 @@ class Clip:
     def peak(self) -> float:
         return float(self.samples.abs().max()) if self.samples.numel() else 0.0
 
+    def digest(self) -> str:
+        digest = hashlib.sha256(f"{self.sample_rate} {len(self.samples)}".encode())
+        digest.update(self.samples.contiguous().numpy().data)
+        return digest.hexdigest()[:16]
+
     def mono(self) -> "Clip":
-        return Clip(self.samples.mean(0, keepdim=True), self.sample_rate)
+        return replace(self, samples=self.samples.mean(0, keepdim=True))
 
     def scaled(self, gain: float) -> "Clip":
-        return self if gain == 1 else Clip(self.samples * gain, self.sample_rate)
+        return self if gain == 1 else replace(self, samples=self.samples * gain)
 
     def resampled(self, rate: int) -> "Clip":
-        """The same result as librosa's default."""
+        """The same result as librosa's default, except that a loop stays seamless."""
         if rate == self.sample_rate:
             return self
         frames = math.ceil(self.samples.shape[-1] * rate / self.sample_rate)
+        if self.loops:
+            periodic = scipy.signal.resample(self.samples.numpy(), frames, axis=1)
+            return Clip(torch.from_numpy(periodic), rate, loops=True)
         samples = torch.from_numpy(soxr.resample(self.samples.T.numpy(), self.sample_rate, rate)).T
         return Clip(torch.nn.functional.pad(samples, (0, frames - samples.shape[-1])), rate)
 

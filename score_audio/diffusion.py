@@ -6,10 +6,13 @@ Every latent is written `x = a * clean + sqrt(1 - a²) * noise`, where `a` is it
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
+
+from .audio import Clip
+from .loudness import as_output
 
 StepNoise = Callable[[int], Tensor]
 
@@ -39,7 +42,29 @@ class Source(Protocol):
         """Run `steps` on a batch of latents, taking each step's noise from `noise`."""
 
     def decode(self, clean: Tensor) -> Tensor:
-        """A batch of finished latents as audio: (takes, channels, samples)."""
+        """A batch of finished latents as the audio to judge: (takes, channels, samples)."""
+
+    def deliver(self, take: Clip, matched: bool) -> Clip:
+        """A decoded take as the user gets it."""
+        return as_output(take, matched)
+
+    def preview(self, take: Clip) -> Clip:
+        """What to play of a decoded take, at any level."""
+        return take
+
+
+@runtime_checkable
+class Varier(Source, Protocol):
+    def like(self, clip: Clip) -> tuple[Source, Tensor]:
+        """This source at the clip's length, and the clip as one of its latents."""
+
+
+@runtime_checkable
+class Inpainter(Source, Protocol):
+    seconds: float  # the most that it hears at once
+
+    def around(self, clip: Clip, start: float, stop: float) -> Source:
+        """A source of the clip's length that generates only between these seconds."""
 
 
 def keyed_noise(shape: Sequence[int], key: str) -> Tensor:

@@ -1,6 +1,5 @@
 """Rank audio that was made elsewhere. It is judged on a copy and comes out untouched."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from .composite import Reward
 from .errors import ScoreError
 from .jury import Entry, Jury
 from .settings import MAX_CLIPS, check_prompt
-from .takes import Takes, rank
+from .takes import Take, Takes, rank
 
 Skip = Callable[[str], None]  # told why a file is left out
 ImportedJury = Jury[tuple[str, str]]  # by name and prompt
@@ -50,9 +49,7 @@ def rank_clips(
     copies: Counter[str] = Counter()
     for number, clip in enumerate(clips, 1):
         check_size(f"Clip {number}", len(clip.samples), clip.samples.shape[1], clip.sample_rate)
-        digest = hashlib.sha256(f"{clip.sample_rate} {len(clip.samples)}".encode())
-        digest.update(clip.samples.contiguous().numpy().data)
-        name = digest.hexdigest()[:16]
+        name = clip.digest()
         named[f"{name}:{copies[name]}"] = clip
         copies[name] += 1
     return _rank(list(named), named.__getitem__, prompt, reward, matched, jury, lambda _: None)
@@ -85,4 +82,8 @@ def _rank(
     if not verdicts:
         raise ScoreError("None of the files could be read. Use WAV, AIFF, FLAC, Ogg or MP3.")
     ranked = rank([(name, 0, verdict) for (name, _), verdict in verdicts.items()], reward)
-    return Takes(ranked, reward, prompt, matched, audio=lambda take: read(str(take.id)))
+
+    def audio(take: Take) -> Clip:
+        return read(str(take.id))
+
+    return Takes(ranked, reward, prompt, matched, audio, preview=audio)

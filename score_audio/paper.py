@@ -16,7 +16,7 @@ class Row:
     name: str
     method: str
     scheme: Literal["none", "clap", "pq", "rank", "score"]
-    reported: tuple[float, ...]  # means, in the order of METRICS
+    reported: tuple[float, ...]  # means, in the order of METRICS; none if it is not the paper's
     alpha: float = 0.5
 
     def reward(self, clap: Reward, pq: Reward) -> Reward:
@@ -51,3 +51,4 @@ ROWS = (
         0.75,
     ),
 )
+REFINE_ROW = Row("Refine, SCORE", "refine", "score", ())

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +12,7 @@ from torch import Tensor
 from .audio import Clip
 from .errors import ScoreError, require_count
 from .loudness import matching_gain
-from .settings import VARIATIONS
+from .settings import VARIATIONS, Plan
 from .takes import TakeId, Takes
 
 VERSION = 1
@@ -21,12 +22,16 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def sound_key(takes: Takes) -> str:
+def sound_key(prompt: str, recipe: dict[str, Any] | None, plan: Plan | None) -> str:
     """Changes with whatever would make a take's name stand for another sound."""
     # Precision is left out: it changes a take only by rounding, and "auto" varies by machine.
-    recipe = {k: v for k, v in (takes.recipe or {}).items() if k not in ("model", "precision")}
+    recipe = {k: v for k, v in (recipe or {}).items() if k not in ("model", "precision")}
     numbers = {k: float(v) for k, v in recipe.items() if isinstance(v, int)}  # JSON drops ".0"
-    return digest([takes.prompt, recipe | numbers, takes.plan and takes.plan.seed])
+    return digest([prompt, recipe | numbers, plan and plan.seed])
+
+
+def key_of(takes: Takes) -> str:
+    return sound_key(takes.prompt, takes.recipe, takes.plan)
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Pick:
 
 def with_pick(takes: Takes, pick: Pick | None) -> Takes:
     """The takes with `picked` set, unless the pick belongs to another sound or cannot be used."""
-    if pick is None or pick.sound != sound_key(takes):
+    if pick is None or pick.sound != key_of(takes):
         return takes
     if takes.including and all(str(take.id) != pick.take for take in takes.ranked):
         takes = takes.including(TakeId.parse(pick.take))
@@ -64,7 +69,7 @@ def with_variations(takes: Takes, count: int) -> Takes:
         return replace(takes, variations=(takes.chosen,))
     better = takes.usable[: max(2 * count, len(takes.usable) // 2)]
     candidates = [takes.chosen, *(take for take in better if take != takes.chosen)]
-    sketches = torch.stack([_sketch(takes.audio(take)) for take in candidates])
+    sketches = torch.stack([sketch(takes.preview(take)) for take in candidates])
     order = [0]
     while len(order) < min(count, len(candidates)):
         nearest = torch.cdist(sketches, sketches[order]).amin(1)
@@ -73,7 +78,7 @@ def with_variations(takes: Takes, count: int) -> Takes:
     return replace(takes, variations=tuple(candidates[index] for index in order))
 
 
-def _sketch(clip: Clip) -> Tensor:
+def sketch(clip: Clip) -> Tensor:
     """A coarse mel spectrogram at matched loudness: timbre and timing, but not level."""
     import torchaudio
 

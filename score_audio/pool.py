@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from .audio import Clip
 from .composite import Reward
 from .jury import Entry, Verdict
-from .loudness import as_output
 from .settings import Plan
 from .sound import Sound
-from .takes import EARLIER_RUN, Take, TakeId, Takes, rank
+from .takes import EARLIER_RUN, Take, TakeId, Takes, founders, rank
 
 Judged = list[tuple[TakeId, int, Verdict]]
 
@@ -22,7 +21,7 @@ class Pool:
         self._calls_made = 0
 
     def founders(self, count: int) -> list[TakeId]:
-        return [TakeId(self.plan.seed, index) for index in range(count)]
+        return founders(self.plan.seed, count)
 
     def add(self, takes: Sequence[TakeId], keep: Sequence[int] = ()) -> None:
         """Finish and judge a round of takes, which may later fork at the steps `keep`."""
@@ -36,15 +35,17 @@ class Pool:
     def takes(self, guests: Sequence[TakeId] = ()) -> Takes:
         judged = self._judged + self._judge(guests, EARLIER_RUN)
 
-        def audio(take: Take) -> Clip:
-            return as_output(self.sound.clip(judged[take.number - 1][0]), self.plan.matched)
+        def decoded(take: Take) -> Clip:
+            return self.sound.clip(judged[take.number - 1][0])
 
         return Takes(
             ranked=rank(judged, self.reward),
             reward=self.reward,
             prompt=self.sound.source.prompt,
             matched=self.plan.matched,
-            audio=audio,
+            audio=lambda take: self.sound.source.deliver(decoded(take), self.plan.matched),
+            preview=lambda take: self.sound.source.preview(decoded(take)),
+            origin=self.sound.id,
             recipe=self.sound.source.recipe,
             plan=self.plan,
             nfe=sum(self.sound.cost(take) for take, _, _ in self._judged),

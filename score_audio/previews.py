@@ -25,6 +25,7 @@ class Preview:
     size: int
     seconds: float
     waveform: list[int]  # peaks from 0 to 99
+    loop_rate: int | None  # a loop's sample rate, which a player needs to repeat it exactly
 
 
 class Previews:
@@ -33,11 +34,10 @@ class Previews:
         self._made: OrderedDict[str, Preview] = OrderedDict()  # least recently shown first
 
     def of(self, takes: Takes) -> Iterator[tuple[Take, Preview]]:
-        sound = [takes.prompt, takes.recipe] if takes.recipe else None
         for take in takes.usable:
-            name = digest([sound, str(take.id)]) + ".flac"
+            name = digest([takes.origin, str(take.id)]) + ".flac"
             if name not in self._made or not self._made[name].path.exists():
-                self._made[name] = self._write(name, takes.audio(take))
+                self._made[name] = self._write(name, takes.preview(take))
             self._made.move_to_end(name)
             yield take, self._made[name]
         older = list(self._made)[: -len(takes.usable)]
@@ -59,4 +59,5 @@ class Previews:
         path = write_new(self.folder, [name], buffer.getvalue())
         peaks = F.adaptive_max_pool1d(clip.samples.abs().amax(0, keepdim=True), WAVEFORM_POINTS)[0]
         waveform = (99 * peaks / peaks.max()).round().int().tolist()
-        return Preview(path, path.stat().st_size, clip.seconds, waveform)
+        loop_rate = heard.sample_rate if clip.loops else None
+        return Preview(path, path.stat().st_size, clip.seconds, waveform, loop_rate)

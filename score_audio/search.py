@@ -1,14 +1,22 @@
 """The search methods. Each is a function that spends a budget adding takes to a pool."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 from .composite import Reward
+from .diffusion import noise_level
 from .errors import ScoreError
 from .pool import Pool
 from .settings import MAX_POOL, Plan
 from .sound import Sound
 from .takes import TakeId, Takes
+
+REFINING_LEVELS = tuple(0.75 + 0.22 * round_ / 9 for round_ in range(10))
+JUDGING_PRICE = 0.02  # to decode and score a take of EzAudio-L, as a share of making one
+_FEWEST_FOUNDERS = 4  # for statistics worth the name
+_PARENTS = 2
 
 
 def naive(pool: Pool) -> None:
@@ -44,13 +52,38 @@ def evosearch(pool: Pool) -> None:
         pool.add(children, keep=forks)
 
 
+def refine(pool: Pool) -> None:
+    """Finish some founders, then again and again add noise to the best takes and denoise them."""
+    signal, steps, budget = pool.sound.source.signal, pool.sound.steps, pool.plan.budget
+    founders = min(budget, max(_FEWEST_FOUNDERS, budget // 2)) if steps > 1 else budget
+    pool.add(pool.founders(founders))
+    # A sound that starts from a recording has less noise to work with, and so do its children.
+    levels = [noise_level(noise_level(a) * noise_level(signal[0])) for a in REFINING_LEVELS]
+    forks = [nearest_step(signal, level) for level in levels] if founders < budget else []
+    prices = [1 - fork / steps + JUDGING_PRICE for fork in forks]
+    left: float = budget - founders
+    born: Counter[tuple[TakeId, int]] = Counter()
+    for round_, fork in enumerate(forks):
+        brood = min(int(left / sum(prices[round_:])), (MAX_POOL - founders) // len(forks))
+        left -= brood * prices[round_]
+        children = []
+        for parent in islice(cycle(pool.best(_PARENTS)), brood):
+            children.append(parent.child(fork, born[parent, fork]))
+            born[parent, fork] += 1
+        if children:
+            pool.add(children)
+
+
+def nearest_step(signal: Sequence[float], level: float) -> int:
+    """Never the first: a child there is a stranger."""
+    return min(range(1, len(signal) - 1), key=lambda step: abs(signal[step] - level))
+
+
 def fork_steps(signal: Sequence[float], levels: Sequence[float]) -> list[int]:
-    """The steps nearest to the signal levels. Never the first: a child there is a stranger."""
-    inner = range(1, len(signal) - 1)
-    return sorted({min(inner, key=lambda step: abs(signal[step] - level)) for level in levels})
+    return sorted({nearest_step(signal, level) for level in levels})
 
 
-METHODS = {"naive": naive, "best-of-n": best_of_n, "evosearch": evosearch}
+METHODS = {"naive": naive, "best-of-n": best_of_n, "evosearch": evosearch, "refine": refine}
 
 
 def search(sound: Sound, reward: Reward, plan: Plan) -> Takes:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import ClassVar, get_args
 
 from .errors import ScoreError, require_count, require_range
 
@@ -16,6 +17,9 @@ SHARE = (0, 1)
 FOUNDER_SHARE = (0.1, 0.9)
 ELITES = (1, 64)
 VARIATIONS = (1, 32)
+JOIN = (0.1, 9.5)
+SHORTEST_REGION = 0.001
+MAX_SECONDS = 600  # of any clip
 EXPORT_RATES = (8000, 192_000)
 EXPORT_LUFS = (-60, 0)
 SMALLEST_EVOLUTION = 4
@@ -26,7 +30,7 @@ MAX_CLIPS = 100_000
 MAX_PROMPT_CHARACTERS = 2000
 
 DEFAULT_ALPHA = 0.5
-METHODS = ("naive", "best-of-n", "evosearch")
+METHODS = ("refine", "best-of-n", "evosearch", "naive")
 PRECISIONS = ("auto", "fp16", "bf16", "fp32")
 AESTHETIC_AXES = ("pq", "cu", "ce", "pc")
 CLAP_MODELS = (
@@ -75,6 +79,7 @@ class Sampling:
         require_range("Eta", self.eta, SHARE)
 
 
+INPAINTING = Sampling(guidance=3.5, rescale=0.0)  # as EzAudio's authors edit
 MINI_SAMPLING = Sampling(seconds=2.0, steps=20, guidance=3.0)
 
 
@@ -103,7 +108,7 @@ class Evolution:
 class Plan:
     """How to search. The budget is the denoiser calls of that many whole takes."""
 
-    method: str = "best-of-n"
+    method: str = "refine"
     budget: int = 16
     seed: int = 0
     matched: bool = True  # judge takes at one loudness, not as generated
@@ -122,6 +127,53 @@ class Plan:
                 f"EvoSearch needs a budget of at least {SMALLEST_EVOLUTION} takes, not "
                 f"{self.budget}. Raise it, or use Best-of-N."
             )
+
+
+@dataclass(frozen=True)
+class Replace:
+    mode: ClassVar = "replace"
+    start: float = 1.0
+    end: float = 2.0
+
+    def __post_init__(self) -> None:
+        require_range("The region's start", self.start, (0, MAX_SECONDS), " s")
+        require_range("The region's end", self.end, (0, MAX_SECONDS), " s")
+        if round(self.end - self.start, 6) < SHORTEST_REGION:
+            raise ScoreError(
+                f"The region runs from {self.start:g} to {self.end:g} s. "
+                f"Put its end at least {SHORTEST_REGION} s after its start."
+            )
+
+
+@dataclass(frozen=True)
+class Extend:
+    mode: ClassVar = "extend"
+    seconds: float = 3.0
+
+    def __post_init__(self) -> None:
+        require_range("The extension", self.seconds, (SHORTEST_REGION, MAX_SECONDS), " s")
+
+
+@dataclass(frozen=True)
+class Vary:
+    mode: ClassVar = "vary"
+    strength: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_range("The strength", self.strength, SHARE)
+
+
+@dataclass(frozen=True)
+class Loop:
+    mode: ClassVar = "loop"
+    join: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_range("The join", self.join, JOIN, " s")
+
+
+Edit = Replace | Extend | Vary | Loop
+EDITS: dict[str, type[Edit]] = {kind.mode: kind for kind in get_args(Edit)}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A Source with a memo of its takes, so that a search which reruns finds its work done."""
 
+import uuid
 from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby, pairwise
@@ -10,10 +11,11 @@ from torch import Tensor
 
 from .audio import Clip
 from .diffusion import Source, State, add_noise, keyed_noise, mutate
+from .edit import describe_edit, edited
 from .errors import ScoreError
 from .jury import Jury
 from .runtime import Runtime
-from .settings import Plan
+from .settings import Edit, Plan
 from .takes import TakeId
 
 MEMO_BYTES = 2**30  # for finished latents, and as much again for audio and forks
@@ -26,6 +28,7 @@ class Sound:
 
     def __init__(self, source: Source, runtime: Runtime, memo_bytes: int = MEMO_BYTES) -> None:
         self.source, self.runtime = source, runtime
+        self.id = uuid.uuid4().hex
         self.steps = len(source.signal) - 1
         self.jury: Jury[TakeId] = Jury()
         self.denoiser_calls = 0
@@ -34,6 +37,14 @@ class Sound:
         # Apart from the rest, because losing a finished latent costs a whole take.
         self._finished: Memo = LRUCache(memo_bytes, _size)
         self._memo: Memo = LRUCache(memo_bytes, _size)
+        self._last_edit: Sound | None = None
+
+    def edited(self, recording: Clip, edit: Edit) -> "Sound":
+        """The last edit is kept, because a picked take arrives anew whenever α moves."""
+        last = self._last_edit
+        if last is None or last.source.recipe["edit"] != describe_edit(recording, edit):
+            last = self._last_edit = Sound(edited(self.source, recording, edit), self.runtime)
+        return last
 
     def cost(self, take: TakeId) -> int:
         """Denoiser calls to make a take, given its parent."""

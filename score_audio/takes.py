@@ -17,7 +17,9 @@ from .settings import MAX_ROUNDS, Plan
 
 EARLIER_RUN = -1  # the round of a take that was carried over into a pool
 _GENERATION = re.compile(r"/(\d{1,4})(?:~(\d(?:\.\d+)?(?:e-\d+)?))?:(\d{1,6})", re.ASCII)
-_TAKE_ID = re.compile(rf"(\d{{1,20}}):(\d{{1,6}})(?:{_GENERATION.pattern}){{0,{MAX_ROUNDS}}}", re.ASCII)
+_TAKE_ID = re.compile(
+    rf"(\d{{1,20}}):(\d{{1,6}})(?:{_GENERATION.pattern}){{0,{MAX_ROUNDS}}}", re.ASCII
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class TakeId:
         return f"{self.parent}/{self.fork_step}{mutation}:{self.index}"
 
 
+def founders(seed: int, count: int) -> list[TakeId]:
+    return [TakeId(seed, index) for index in range(count)]
+
+
 @dataclass(frozen=True)
 class Take:
     id: TakeId | str  # imported audio goes by its name
@@ -74,7 +80,9 @@ class Takes:
     reward: Reward
     prompt: str
     matched: bool
-    audio: Callable[[Take], Clip]  # at its output level
+    audio: Callable[[Take], Clip]  # as the user gets it
+    preview: Callable[[Take], Clip]  # the part of that to audition, at any level
+    origin: str = ""  # takes of the same origin and id sound the same
     recipe: dict[str, Any] | None = None  # None for imported audio
     plan: Plan | None = None
     nfe: int = 0  # denoiser calls from a cold start
@@ -109,8 +117,8 @@ def rank(judged: Sequence[tuple[TakeId | str, int, Verdict]], reward: Reward) ->
         reasons = Counter(take.rejection for take in rejected)
         raise AllRejected(
             f"Every take was rejected ({', '.join(f'{n} {why}' for why, n in reasons.items())}). "
-            "For generated takes try another prompt or seed, or fp32 precision if they are not "
-            "finite; for recordings check that they hold sound."
+            "For generated takes try another prompt or seed; for recordings check that they hold "
+            "sound."
         )
     scores = np.array(
         [[v.scores[term.judge.fingerprint][term.axis] for term in reward.terms] for *_, v in valid]

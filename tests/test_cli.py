@@ -92,6 +92,36 @@ def test_evosearch_runs_on_a_released_layout_within_its_budget(cli, checkpoint, 
     assert {take["round"] for take in listing["takes"]} == {0, 1, 2}
 
 
+def test_generate_refines_by_default(cli, tmp_path):
+    cli("generate rain --model mini --takes 5 --steps 8 --seconds 0.5 --keep 2 --out out")
+    listing = json.loads((tmp_path / "out/takes.json").read_text())
+    assert (listing["search"]["method"], len(listing["takes"]) > 5) == ("refine", True)
+    assert listing["nfe"] <= 5 * 16
+    assert len(list(tmp_path.glob("out/*.wav"))) == 2
+
+
+@pytest.mark.edit
+@pytest.mark.parametrize(
+    ("mode", "seconds", "rate"),
+    [
+        ("--replace 0.4 0.6", 1, 44_100),
+        ("--extend 0.5", 1.5, 44_100),
+        ("--loop 0.4", 1, 44_100),
+        ("--vary 0", 1, 24_000),
+    ],
+)
+def test_edit_writes_files_that_replay(cli, tmp_path, mode, seconds, rate):
+    save(tmp_path / "in.wav", noise(1, 44_100, channels=2))
+    cli(f"edit in.wav rain {mode} --model mini --takes 2 --steps 3 --out out")
+    source, edit = (read_audio(tmp_path / name) for name in ("in.wav", "out/rain_01.wav"))
+    assert (edit.seconds, edit.sample_rate) == (seconds, rate)
+    if rate == source.sample_rate:
+        assert edit.samples[:, 9000:16_000].equal(source.samples[:, 9000:16_000])
+    assert (b"smpl" in (tmp_path / "out/rain_01.wav").read_bytes()[:8000]) == ("loop" in mode)
+    again = cli("replay out/rain_01.wav --source in.wav --out again").out.strip()
+    assert (read_audio(tmp_path / again).samples - edit.samples).abs().max() < 5e-3
+
+
 def test_rank_reads_every_format_and_names_what_it_skips(tmp_path):
     names = ["a.WAV", "b.Aiff", "c.flac", "d.ogg", "deeper/é [red].MP3"]
     for seed, name in enumerate(names):
@@ -176,6 +206,11 @@ def test_calibrated_statistics_are_used_and_belong_to_their_checkpoint_and_loudn
         ("generate rain --out o --model mini --stats text.txt", "not a statistics file"),
         ("generate rain --out o --device toaster", "cannot be used"),
         ("generate rain --out text.txt", "Could not write"),
+        ("generate rain --out o --keep 0", "--keep"),
+        ("edit lost.wav rain --out o --vary", "lost.wav cannot be read"),
+        ("edit lost.wav rain --out o --vary 2", "from 0 to 1"),
+        ("edit lost.wav rain --out o --loop --format flac24", "loop points"),
+        ("edit lost.wav rain --out o --vary half", "invalid float"),
         ("rank lost.wav --prompt rain", "lost.wav cannot be read"),
         ("rank text.txt --prompt rain", "cannot be read as audio"),
         ("calibrate lost.csv --audio . --out s.json", "lost.csv cannot be read"),

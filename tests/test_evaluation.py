@@ -3,11 +3,14 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import weakref
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -121,6 +124,29 @@ def test_each_row_equals_its_own_search_and_costs_less_together(tmp_path):
     assert results.difference(by_clap, naive, "clap") == pytest.approx(
         (gains.mean(), gains.std(ddof=1) / 3**0.5)
     )
+
+
+def test_refine_is_an_extra_row_that_leaves_the_papers_alone(tmp_path):
+    design = Design(Plan(budget=8, matched=False), seeds=2, sweep=(4,))
+    evaluate(tmp_path / "paper", ["one", "two"], design)
+    evaluate(tmp_path / "more", ["one", "two"], replace(design, refine=True))
+    *papers, ours = read_csv(tmp_path / "more/table.csv")
+    assert papers == read_csv(tmp_path / "paper/table.csv")
+    assert (ours["row"], ours["pq_paper"]) == ("Refine, SCORE", "not computed")
+    assert 56 < int(ours["nfe"]) <= 64
+    report = (tmp_path / "more/table.md").read_text(encoding="utf-8")
+    assert "| Refine, SCORE | Best-of-N, SCORE |" in report
+    assert "Refine" not in report.split("## The paper's Table 1")[1]
+    with pytest.raises(ScoreError, match="refine was True"):
+        evaluate(tmp_path / "more", ["one", "two"], design)
+
+
+def test_a_version_1_run_resumes_with_nothing_made_again(tmp_path):
+    released, sources = Path(__file__).parent / "fixtures/version-1/evaluation", []
+    shutil.copytree(released, tmp_path / "run")
+    evaluate(tmp_path / "run", ["one"], Design(DESIGN.plan, seeds=1), toy_models(sources))
+    assert sources == []
+    assert read_csv(tmp_path / "run/table.csv") == read_csv(released / "table.csv")
 
 
 def test_captions_stay_text_and_a_silent_prompt_is_counted_not_fatal(tmp_path):

@@ -193,7 +193,7 @@ def test_replay_says_what_it_cannot_rebuild(exported, tmp_path):
     with pytest.raises(ScoreError, match="no take record"):
         replay(tmp_path / "plain.wav", tmp_path, RUNTIME)
     (tmp_path / "new.wav").write_bytes(
-        encode(tone(), "wav24", read_record(exported) | {"version": 2})
+        encode(tone(), "wav24", read_record(exported) | {"version": 99})
     )
     with pytest.raises(ScoreError, match="newer release"):
         replay(tmp_path / "new.wav", tmp_path, RUNTIME)

@@ -54,7 +54,9 @@ def test_a_search_that_runs_out_of_memory_finds_the_same_takes(checkpoint, gpu):
             model, [want["dit.text"], want["dit.empty"]], Sampling(steps=4), "rain", ""
         )
         sound = Sound(source, gpu)
-        takes = sorted(search(sound, reward, Plan(batch_size=16)).ranked, key=lambda t: t.number)
+        takes = sorted(
+            search(sound, reward, Plan("best-of-n", batch_size=16)).ranked, key=lambda t: t.number
+        )
         return torch.stack([sound.latent(take.id) for take in takes])
 
     roomy = latents()
@@ -68,3 +70,22 @@ def test_a_search_that_runs_out_of_memory_finds_the_same_takes(checkpoint, gpu):
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > before
     assert (cramped - roomy).norm() / roomy.norm() < 0.02
+
+
+def test_the_sampling_loop_never_waits_for_the_device(checkpoint, gpu):
+    want = load_file(FIXTURES / "expected/l.safetensors")
+    texts = [want["dit.text"], want["dit.empty"]]
+    source = EzAudioSource(load_ezaudio(checkpoint("l"), gpu), texts, Sampling(steps=4), "rain", "")
+    x, modes = torch.randn(2, *source.shape), iter(["error", "error", "error", "default"])
+    try:
+        source.advance(
+            x, range(4), lambda _: x, lambda: torch.cuda.set_sync_debug_mode(next(modes))
+        )
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_the_vae_agrees_with_the_authors(checkpoint, gpu):
+    want = load_file(FIXTURES / "expected/l.safetensors", "cuda")
+    decoded = load_ezaudio(checkpoint("l"), gpu).codec.load().decode(want["vae.latent"])
+    assert (decoded - want["vae.decoded"]).norm() < 5e-3 * want["vae.decoded"].norm()  # TF32

@@ -39,7 +39,7 @@ def test_the_winner_beats_the_average_take_on_both_scores(mini_model, mini_clap,
     gains, hits = {"clap": [], "pq": []}, []
     for prompt in mini.PROMPTS:
         sound = Sound(describe(mini_model, prompt, mini_model.defaults), RUNTIME)
-        takes = search(sound, reward, Plan(budget=6))
+        takes = search(sound, reward, Plan("best-of-n", 6))
         hits += [recognised(mini_clap, takes.audio(take)) == prompt for take in takes.usable]
         for axis, gain in gains.items():
             average = statistics.mean(take.scores[axis] for take in takes.usable)

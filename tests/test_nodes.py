@@ -48,7 +48,9 @@ def test_every_node_has_tooltips_and_a_help_page(comfy):
         assert info["category"] == "audio/SCORE"
         assert info["description"]
         assert all(info["output_tooltips"])
-        for input_name, (_, options) in info["input"]["required"].items():
+        for input_name, (_, options) in (
+            info["input"]["required"] | info["input"].get("optional", {})
+        ).items():
             assert options["tooltip"]
             assert f"`{input_name}`" in page
     assert nodes["SCORE_CompositeReward"]["input"]["required"]["alpha"][1]["display"] == "slider"
@@ -171,6 +173,41 @@ def test_a_picked_child_comes_out_under_any_alpha_with_no_new_search(comfy):
     assert [take["round"] for take in shown(outputs)["takes"]] == [0, 0, -1]
     assert torch.equal(kept["waveform"], rebuilt["waveform"])
     assert shown(comfy.run(change(graph, "sound", prompt="a rooster")))["dropped"] == child["id"]
+
+
+@pytest.mark.edit
+def test_a_picked_take_is_varied_and_alpha_stays_free_in_both_searches(comfy):
+    graph = search_graph("a dog barking", seed=11)
+    first = shown(comfy.run(graph))
+    graph = change(graph, "audition", pick=pick_of(first, first["takes"][1]))
+    mode = {"mode": "vary", "mode.strength": 0.7}
+    graph |= {
+        "edit": node("SCORE_EditSound", sound=["sound", 0], source=["audition", 0], **mode),
+        "again": change(graph, "sampler", sound=["edit", 0])["sampler"],
+        "varied": node("SCORE_AuditionTakes", takes=["again", 2], variations=1, pick=""),
+    }
+    assert 0 < cost(comfy, lambda: comfy.run(graph))[0] < 3 * 8
+    assert cost(comfy, lambda: comfy.run(change(graph, "mix", alpha=0.9)))[:2] == (0, 0)
+
+
+@pytest.mark.edit
+def test_a_pick_does_not_outlive_a_source_file_that_changes(comfy):
+    graph = change(search_graph("rain falling"), "sampler", sound=["edit", 0])
+    mode = {"mode": "replace", "mode.start": 1, "mode.end": 1.3}
+    graph |= {
+        "file": node("LoadAudio", audio="flawed.wav"),
+        "edit": node("SCORE_EditSound", sound=["sound", 0], source=["file", 0], **mode),
+    }
+    for seed in (0, 1):
+        path = comfy.base / "input/flawed.wav"
+        soundfile.write(path, noise(12, seed=seed, channels=2).samples.T, 48_000, "FLOAT")
+        outputs, (audio,) = capture(comfy, graph, audio=["audition", 0])
+        result = shown(outputs)
+        assert (len(result["takes"]), bool(result["dropped"])) == (3, seed == 1)
+        assert result["takes"][0]["seconds"] == 1  # the preview is the edit in its surroundings
+        assert torch.equal(audio["waveform"][0, :, 64_000:], read_audio(path).samples[:, 64_000:])
+        graph = change(graph, "audition", pick=pick_of(result, result["takes"][2]))
+    assert "outside the source audio" in comfy.error(change(graph, "edit", **{"mode.end": 13}))
 
 
 def test_rank_audio_leaves_mixed_recordings_untouched(comfy):

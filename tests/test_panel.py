@@ -12,6 +12,7 @@ from support.browser import Frontend
 from support.comfy import NEWEST_FRONTEND, start_comfy
 from support.graphs import cost
 from support.needs import missing
+from support.toys import noise
 
 from score_audio.audio import read_audio
 from score_audio.export.containers import read_record
@@ -189,6 +190,40 @@ def test_evosearch_shows_lineage_and_holds_a_pick_until_asked_to_search(open_qui
     expect(page.locator(".score-notice")).to_be_hidden()
     (number,) = [take["number"] for take in searched["takes"] if take["id"] == child["id"]]
     expect(page.locator(".score-output")).to_have_text(f"Picked: {number}")
+
+
+@pytest.mark.edit
+def test_a_loop_plays_round_and_round_until_it_is_stopped(browser, comfy):
+    soundfile.write(comfy.base / "input/hum.wav", noise(1, 44_100).samples.T, 44_100)
+    frontend = Frontend(browser, comfy)
+    with closing(page := frontend.page):
+        frontend.load("Seamless loop")
+        frontend.set("SCORE_LoadEzAudio", model="mini")
+        frontend.set("SCORE_LoadClapReward", checkpoint="mini")
+        frontend.set(SOUND, steps=8)
+        frontend.set("LoadAudio", audio="hum.wav")
+        frontend.set("SCORE_EditSound", **{"mode.join": 0.4})
+        frontend.set("SCORE_Sampler", takes=5, method="Refine")
+        child = result_of(frontend.run())["takes"][-1]
+        expect(row(page, child["number"])).to_contain_text(f"from {child['parent']}")
+        page.evaluate("""() => {
+          const {start} = AudioBufferSourceNode.prototype;
+          AudioBufferSourceNode.prototype.start = function () {
+            window.started = this;
+            this.onended = () => (window.ended = true);
+            start.call(this);
+          };
+        }""")
+        row(page, 1).locator(".score-wave").click()
+        page.wait_for_function("window.started?.context.currentTime > 3")
+        played = "[started.loop, started.buffer.length, started.buffer.sampleRate, !!window.ended]"
+        assert page.evaluate(played) == [True, 44_100, 44_100, False]
+        expect(page.locator(".score-row.score-playing")).to_have_attribute("data-take", "1")
+        frontend.screenshot("panel-loop")
+        page.keyboard.press("Space")
+        page.wait_for_function("window.ended")
+        expect(page.locator(".score-playing")).to_have_count(0)
+        assert frontend.errors == []
 
 
 def test_two_panels_and_alpha_by_wire(open_quick_start):

@@ -14,7 +14,7 @@ from score_audio.errors import ScoreError
 from score_audio.imported import find_files, rank_clips, rank_files
 from score_audio.jury import Jury
 from score_audio.loudness import loudness
-from score_audio.picks import Pick, sound_key, with_pick, with_variations
+from score_audio.picks import Pick, key_of, with_pick, with_variations
 from score_audio.previews import Previews
 from score_audio.search import search
 from score_audio.settings import Plan
@@ -30,7 +30,7 @@ def test_a_pick_survives_a_search_that_does_not_make_it_again():
     sound, judges = toy_sound(), toy_judges()
     before, after = (search(sound, mixed(judges, alpha), EVOSEARCH) for alpha in (0, 1))
     lost = next(take for take in before.ranked if take.id not in {t.id for t in after.ranked})
-    kept = with_pick(after, Pick(str(lost.id), sound_key(before)))
+    kept = with_pick(after, Pick(str(lost.id), key_of(before)))
     assert torch.equal(kept.audio(kept.chosen).samples, before.audio(lost).samples)
     assert (kept.nfe, kept.nfe_done) == (after.nfe, after.nfe_done)
     assert [t.reward for t in kept.ranked if t is not kept.picked] == [
@@ -40,14 +40,14 @@ def test_a_pick_survives_a_search_that_does_not_make_it_again():
 
 def test_a_pick_is_dropped_when_its_name_would_mean_another_sound():
     reward = mixed(toy_judges())
-    pick = Pick("0:2", sound_key(search(toy_sound(), reward, Plan())))
+    pick = Pick("0:2", key_of(search(toy_sound(), reward, Plan("best-of-n"))))
     reworded = toy_sound()
     reworded.source.prompt = "another toy"
     assert with_pick(search(toy_sound(), reward, Plan(budget=2)), pick).picked
     for sound, plan in [
-        (reworded, Plan()),
-        (toy_sound(steps=10), Plan()),
-        (toy_sound(), Plan(seed=1)),
+        (reworded, Plan("best-of-n")),
+        (toy_sound(steps=10), Plan("best-of-n")),
+        (toy_sound(), Plan("best-of-n", seed=1)),
     ]:
         assert with_pick(search(sound, reward, plan), pick).picked is None
 
@@ -55,7 +55,7 @@ def test_a_pick_is_dropped_when_its_name_would_mean_another_sound():
 def test_a_pick_of_imported_audio_follows_the_clip_not_its_position():
     clips = [tone(hertz) for hertz in (200, 400, 800)]
     first = rank_clips(clips, "a tone", by_level(), True, Jury())
-    pick = Pick(next(take.id for take in first.ranked if take.number == 1), sound_key(first))
+    pick = Pick(next(take.id for take in first.ranked if take.number == 1), key_of(first))
     shuffled = with_pick(rank_clips(clips[::-1], "a tone", by_level(), True, Jury()), pick)
     assert shuffled.audio(shuffled.chosen) is clips[0]
     assert with_pick(rank_clips(clips[1:], "a tone", by_level(), True, Jury()), pick).picked is None

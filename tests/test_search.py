@@ -19,9 +19,11 @@ from score_audio.search import fork_steps, recall, search
 from score_audio.settings import Evolution, Plan
 from score_audio.takes import TakeId
 
-BEST_OF_N = Plan(matched=False)
+BEST_OF_N = Plan("best-of-n", matched=False)
 EVOSEARCH = replace(BEST_OF_N, method="evosearch")
-both_methods = pytest.mark.parametrize("plan", [BEST_OF_N, EVOSEARCH], ids=lambda plan: plan.method)
+REFINE = replace(BEST_OF_N, method="refine")
+PLANS = [BEST_OF_N, EVOSEARCH, REFINE]
+every_method = pytest.mark.parametrize("plan", PLANS, ids=lambda plan: plan.method)
 
 
 def outcome(takes):
@@ -135,7 +137,7 @@ def test_small_budgets_are_sent_to_best_of_n():
         search(toy_sound(steps=1), mixed(toy_judges()), EVOSEARCH)
 
 
-@both_methods
+@every_method
 def test_batch_size_changes_nothing(plan):
     reward = mixed(toy_judges())
     one, five = (search(toy_sound(), reward, replace(plan, batch_size=size)) for size in (1, 5))
@@ -175,7 +177,7 @@ def test_a_new_alpha_costs_nothing_and_more_takes_cost_only_the_new_ones():
 @given(
     st.lists(
         st.tuples(
-            st.sampled_from([BEST_OF_N, EVOSEARCH]),
+            st.sampled_from(PLANS),
             st.integers(4, 8),
             st.floats(0, 1),
             st.sampled_from([0.2, 0.5]),
@@ -204,7 +206,7 @@ def test_scores_are_kept_apart_by_loudness_and_checkpoint():
     assert len({search(sound, reward, plan).best.reward for reward, plan in plans}) == 3
 
 
-@both_methods
+@every_method
 def test_out_of_memory_halves_the_batch_and_goes_on(plan):
     sound, reward = toy_sound(), mixed(toy_judges())
     advance = sound.source.advance
@@ -246,7 +248,7 @@ def test_a_cancelled_search_stops_within_a_step_and_resumes():
     assert search(sound, mixed(toy_judges()), plan).nfe_done == 12 * 40
 
 
-@both_methods
+@every_method
 def test_silent_and_non_finite_takes_never_win_or_breed(plan):
     sound = toy_sound()
 

@@ -1,10 +1,12 @@
 """Every shipped workflow, loaded in the real frontend and run by the real server."""
 
 import json
+from pathlib import Path
 
 import pytest
 import soundfile
 from support.browser import WORKFLOWS, Frontend
+from support.comfy import HOST
 from support.flamingo import save_tiny_flamingo
 from support.toys import noise
 
@@ -20,7 +22,8 @@ SOUND = {
     "eta": 1,
 }
 AQA = "nvidia/audio-flamingo-3-hf"
-EZAUDIO = {"LoadEzAudio": [{"model": "EzAudio-L", "precision": "auto"}], "DescribeSound": [SOUND]}
+LOADER = {"model": "EzAudio-L", "precision": "auto", "compile": False}
+EZAUDIO = {"LoadEzAudio": [LOADER], "DescribeSound": [SOUND]}
 CLAP = {"LoadClapReward": [{"checkpoint": "laion/clap-htsat-unfused"}]}
 PQ = {"LoadAestheticsReward": [{"axis": "production quality"}]}
 DESK = {
@@ -67,11 +70,28 @@ def searching(**changes):
     return EZAUDIO | DESK | {"Sampler": [sampler | changes]}
 
 
+def editing(**mode):
+    own = {
+        "DescribeSound": [
+            SOUND | {"prompt": "rain falling on a roof", "guidance": 3.5, "rescale": 0}
+        ],
+        "EditSound": [{f"mode.{k}".removesuffix(".mode"): v for k, v in mode.items()}],
+        "ExportTakes": [DESK["ExportTakes"][0] | {"sample_rate": "keep"}],
+    }
+    return searching(loudness="matched") | SCORE | own
+
+
 VALUES = {
+    "Best result": searching(loudness="matched", method="Refine") | SCORE,
+    "Repair a recording": editing(mode="replace", start=1, end=2),
+    "Seamless loop": editing(mode="loop", join=1),
+    "Stable Audio 3 sound effect": DESK
+    | SCORE
+    | {"Sampler": searching(loudness="matched")["Sampler"], "DescribeAnySound": [{}]},
     "Quick start": searching(loudness="matched", takes=12)
     | SCORE
     | {
-        "LoadEzAudio": [{"model": "mini", "precision": "auto"}],
+        "LoadEzAudio": [LOADER | {"model": "mini"}],
         "LoadClapReward": [{"checkpoint": "mini"}],
         "DescribeSound": [
             SOUND | {"prompt": "a rooster crowing", "seconds": 2, "steps": 20, "guidance": 3}
@@ -106,7 +126,11 @@ SMALL = {
     "steps": 4,
     "seconds": 1,
     "audio": "noise.wav",
+    "mode.start": 0.2,
+    "mode.end": 0.5,
+    "mode.join": 0.3,
 }
+SMALL_LOADERS = {"CheckpointLoaderSimple": "ProbeStableAudio", "CLIPLoader": "ProbeTextEncoder"}
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +163,8 @@ def test_every_value_lands_in_its_own_widget_and_it_runs(name, frontend, comfy):
         node["inputs"] |= {k: v for k, v in SMALL.items() if k in typed}
         if typed.get("checkpoint") == AQA:
             node["inputs"]["checkpoint"] = "tiny/"
+        if node["class_type"] in SMALL_LOADERS:
+            node.update(class_type=SMALL_LOADERS[node["class_type"]], inputs={})
     assert values == VALUES[name]
     seed_controls = """app.rootGraph.nodes.flatMap((node) => node.widgets ?? [])
         .filter((widget) => widget.name.startsWith('control_')).map((widget) => widget.value)"""
@@ -150,11 +176,35 @@ def test_every_value_lands_in_its_own_widget_and_it_runs(name, frontend, comfy):
         for file in output.get("audio", [])
         if file["type"] != "input"
     ]
-    assert (
-        soundfile.info(comfy.base / file["type"] / file["subfolder"] / file["filename"]).duration
-        == 1
-    )
+    info = soundfile.info(comfy.base / file["type"] / file["subfolder"] / file["filename"])
+    is_native = "DescribeAnySound" in values
+    seconds = 12 * 4096 / 44_100 if is_native else 1  # the host rounds to whole latent frames
+    assert (info.duration, info.channels) == (pytest.approx(seconds, abs=1e-4), 1 + is_native)
     assert frontend.errors == []
+
+
+def test_a_version_1_workflow_opens_with_every_value_in_place(frontend):
+    saved = Path(__file__).parent / "fixtures/version-1/workflow.json"
+    prompts = []
+    for path in (saved, WORKFLOWS / "Paper - EvoSearch SCORE.json"):
+        frontend.open(json.loads(path.read_text(encoding="utf-8")), path.stem)
+        prompts.append(frontend.prompt())
+    assert prompts[0] == prompts[1]
+
+
+def test_the_stable_audio_workflow_has_the_hosts_own_download_hints():
+    def hints(nodes):
+        return [model for node in nodes for model in node["properties"].get("models", [])]
+
+    ours, theirs = (
+        json.loads(path.read_text(encoding="utf-8"))
+        for path in (
+            WORKFLOWS / "Stable Audio 3 sound effect.json",
+            HOST / "blueprints/Audio Generation (Stable Audio 3 Medium).json",
+        )
+    )
+    offered = hints(theirs["definitions"]["subgraphs"][0]["nodes"])
+    assert [hint in offered for hint in hints(ours["nodes"])] == [True, True]
 
 
 def test_typed_numbers_are_not_rounded(frontend):

@@ -1,6 +1,7 @@
 // The ranked list: one row per take, with its waveform and raw scores.
 
 import { button, html, setText, svg } from "./dom.js";
+import { evolves } from "./ranking.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
@@ -21,7 +22,7 @@ function waveform(peaks) {
 function lineage(take, result) {
   if (take.round < 0) return "earlier run";
   if (result.method === null) return take.seconds === null ? "" : `${take.seconds.toFixed(1)} s`;
-  if (result.method !== "evosearch" || !result.whole) return "";
+  if (!evolves(result) || !result.whole) return "";
   return take.round ? `round ${take.round}, from ${take.parent}` : "founder";
 }
 

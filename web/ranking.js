@@ -16,6 +16,7 @@
  * @property {number[]} parts  Per term: z, or rank.
  * @property {string | null} file
  * @property {number | null} seconds
+ * @property {number | null} loopRate  The preview's sample rate, if it is a loop.
  * @property {number[]} waveform
  *
  * @typedef {object} Result  What nodes/panel.py sends.
@@ -87,6 +88,11 @@ export function winnersAlong(result, alphas, slider) {
     else stretches.push({ take, first: position, last: position });
   }
   return stretches;
+}
+
+/** Whether α steered which takes were made. @param {Result} result */
+export function evolves(result) {
+  return result.method === "refine" || result.method === "evosearch";
 }
 
 /** The best reward after each round of an evolution. @param {Ranked[]} ranked */

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__, settings
-from ..settings import Delivery, Plan, Sampling
+from ..settings import Delivery, Loop, Plan, Sampling, Vary
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,6 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary, add_flags in (
         ("generate", "make takes of a prompt and rank them", _generate),
+        ("edit", "replace part of a recording, or extend, vary or loop it", _edit),
         ("rank", "rank existing audio files against a prompt", _rank),
         ("calibrate", "measure reward statistics on captioned recordings", _calibrate),
         ("evaluate", "reproduce the paper's table and figures", _evaluate),
@@ -96,11 +97,42 @@ def _making(parser: argparse.ArgumentParser) -> None:
     add("--guidance", metavar="G", type=float, help="1 to 20 (default: 5; mini: 3)")
     add("--batch-size", metavar="B", type=int, help="takes at once (default: fitted to the device)")
     add("--precision", type=str.lower, choices=settings.PRECISIONS, default="auto")
+    add("--compile", action="store_true", help="use torch.compile; a GPU needs Triton for it")
 
 
 def _generate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("prompt", metavar="PROMPT")
+    _searching(parser)
+
+
+def _edit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="FILE", type=_path)
+    parser.add_argument("prompt", metavar="PROMPT", help="what the result should sound like")
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--replace", metavar=("START", "END"), type=float, nargs=2, help="a region, in seconds")
+    add("--extend", metavar="T", type=float, help="seconds to add at the end")
+    add(
+        "--vary",
+        metavar="STRENGTH",
+        type=float,
+        nargs="?",
+        const=Vary.strength,
+        help="from a near copy at 0 to a new take at 1 (default: %(const)s)",
+    )
+    add(
+        "--loop",
+        metavar="JOIN",
+        type=float,
+        nargs="?",
+        const=Loop.join,
+        help="seconds to remake where the end meets the start (default: %(const)s)",
+    )
+    _searching(parser)
+    parser.set_defaults(rate=None, keep=4)  # each file holds the whole recording
+
+
+def _searching(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("prompt", metavar="PROMPT")
     add("--out", metavar="DIR", type=_path, required=True, help="for the audio and takes.json")
     _making(parser)
     add("--method", type=str.lower, choices=settings.METHODS, default=Plan.method)
@@ -114,8 +146,9 @@ def _generate(parser: argparse.ArgumentParser) -> None:
         metavar="HZ",
         type=int,
         default=Delivery.sample_rate,
-        help="(default: %(default)s)",
+        help=f"(default: {Delivery.sample_rate}; an edit keeps its own)",
     )
+    add("--keep", metavar="N", type=int, help="write only the best N (default: all; edit: 4)")
     add("--lufs", metavar="L", type=float, help="loudness of the files (default: as judged)")
 
 
@@ -160,6 +193,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="more budgets, for Figure 3",
     )
+    add("--refine", action="store_true", help="add a row for Refine, which is not in the paper")
     add("--metrics", metavar="M", type=_words, nargs="+", default=[], help="any of fd, is, aqa")
     add("--aqa", metavar="ID|FOLDER", default=settings.AQA_MODEL, help="(default: %(default)s)")
     add("--cnn14", metavar="FILE", type=_path, help="for FD and IS (default: downloaded)")
@@ -170,3 +204,4 @@ def _replay(parser: argparse.ArgumentParser) -> None:
     add("file", metavar="FILE", type=_path, help="a WAV or FLAC that SCORE exported")
     add("--out", metavar="DIR", type=_path, help="(default: beside FILE, under a new name)")
     add("--model", metavar="PATH", help="the transformer file, if it was not l, xl or mini")
+    add("--source", metavar="FILE", type=_path, help="for an edit, the audio that it was made from")

@@ -34,7 +34,7 @@ def _design(arguments: Namespace) -> Design:
         )
     matched = arguments.matched or paper.MATCHED_LOUDNESS
     plan = Plan(budget=arguments.takes, matched=matched, batch_size=arguments.batch_size)
-    return Design(plan, arguments.seeds, tuple(map(int, budgets)))
+    return Design(plan, arguments.seeds, tuple(map(int, budgets)), arguments.refine)
 
 
 def _metric_names(arguments: Namespace) -> frozenset[str]:
@@ -90,7 +90,7 @@ def _generate(
                 else "Leave out --matched, or calibrate again."
             )
         )
-    model = load_ezaudio(arguments.model, runtime, arguments.precision)
+    model = load_ezaudio(arguments.model, runtime, arguments.precision, arguments.compile)
     text.tokenize(prompts, model.transformer.module.sizes.text_width, runtime)
     judges = load_judges(arguments, runtime)
     rewards = single(judges[0]), single(judges[1], "pq")

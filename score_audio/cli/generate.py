@@ -3,18 +3,38 @@
 import json
 from argparse import Namespace
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from .. import mini
-from ..errors import require_range
+from ..errors import require_count, require_range
 from ..files import require_writable, write_keeping_old
-from ..settings import SHARE, Delivery, Plan, check_prompt
+from ..settings import (
+    INPAINTING,
+    MAX_POOL,
+    SHARE,
+    Delivery,
+    Edit,
+    Plan,
+    Sampling,
+    Vary,
+    check_prompt,
+)
 from .arguments import sampling_overrides
 from .output import note, print_takes, takes_as_json
 
+if TYPE_CHECKING:
+    from ..audio import Clip
+
 
 def run(arguments: Namespace) -> None:
+    make_takes(arguments)
+
+
+def make_takes(arguments: Namespace, editing: "tuple[Clip, Edit] | None" = None) -> None:
     prompt = check_prompt(arguments.prompt)
     require_range("--alpha", arguments.alpha, SHARE)
+    if arguments.keep is not None:
+        require_count("--keep", arguments.keep, (1, MAX_POOL))
     overrides = sampling_overrides(arguments)
     plan = Plan(
         arguments.method,
@@ -36,11 +56,14 @@ def run(arguments: Namespace) -> None:
 
     calibration = arguments.stats and read_calibration(arguments.stats)
     with terminal_runtime(arguments.device) as runtime:
-        model = load_ezaudio(arguments.model, runtime, arguments.precision)
+        model = load_ezaudio(arguments.model, runtime, arguments.precision, arguments.compile)
         reward = load_reward(arguments, calibration, runtime)
-        source = describe(model, prompt, replace(model.defaults, **overrides), arguments.avoid)
-        takes = search(Sound(source, runtime), reward, plan)
-        usable = takes.usable
+        inpaints = editing and not isinstance(editing[1], Vary)
+        defaults = INPAINTING if inpaints and model.defaults == Sampling() else model.defaults
+        source = describe(model, prompt, replace(defaults, **overrides), arguments.avoid)
+        sound = Sound(source, runtime)
+        takes = search(sound.edited(*editing) if editing else sound, reward, plan)
+        usable = takes.usable[: arguments.keep]
         files = {}
         for take, path in zip(usable, export(takes, usable, arguments.out, delivery), strict=True):
             files[take.number] = path.name

@@ -10,5 +10,5 @@ from .shared import terminal_runtime
 def run(arguments: Namespace) -> None:
     folder = arguments.out or arguments.file.parent
     with terminal_runtime(arguments.device) as runtime:
-        written = replay(arguments.file, folder, runtime, arguments.model)
+        written = replay(arguments.file, folder, runtime, arguments.model, arguments.source)
     print(printable(written))

@@ -16,7 +16,7 @@ from ..runtime import Runtime
 from ..search import search
 from ..settings import MAX_CLIPS, Delivery, Plan
 from ..sound import Sound
-from ..takes import TakeId
+from ..takes import TakeId, founders
 from .store import Record, Store
 
 AXES = ("clap", "pq", "cu", "ce")
@@ -40,17 +40,27 @@ class Design:
     plan: Plan
     seeds: int
     sweep: tuple[int, ...] = ()  # further budgets, for the rows of Figure 3
+    refine: bool = False  # one more row than the paper has
 
     @property
     def table(self) -> list[Trial]:
-        return [Trial(row, self.plan.budget) for row in paper.ROWS]
+        return [Trial(row, self.plan.budget) for row in (*paper.ROWS, *self._extra_rows)]
+
+    @property
+    def swept_rows(self) -> list[paper.Row]:
+        return [*SWEPT, *self._extra_rows]
+
+    @property
+    def _extra_rows(self) -> list[paper.Row]:
+        return [paper.REFINE_ROW] if self.refine else []
 
     def swept(self, row: paper.Row) -> list[Trial]:
         return [Trial(row, budget) for budget in sorted({*self.sweep, self.plan.budget})]
 
     @property
     def trials(self) -> list[Trial]:
-        return list(dict.fromkeys([*self.table, *(t for row in SWEPT for t in self.swept(row))]))
+        swept = (trial for row in self.swept_rows for trial in self.swept(row))
+        return list(dict.fromkeys([*self.table, *swept]))
 
 
 def seed_of(repeat: int, index: int) -> int:
@@ -106,7 +116,7 @@ def _run_seed(
         winners[trial.key] = {"file": files[best], "take": str(best), "nfe": takes.nfe, **scores}
 
     any_found = winners[Trial(SWEPT[0], plan.budget).key]["file"]
-    plain = scores_of([TakeId(plan.seed, n) for n in range(plan.budget)]) if any_found else []
+    plain = scores_of(founders(plan.seed, plan.budget)) if any_found else []
     return {
         "seed": plan.seed,
         "winners": winners,

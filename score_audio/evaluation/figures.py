@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..composite import Statistics
-from .experiment import SWEPT, Trial
+from .experiment import Trial
 
 if TYPE_CHECKING:
     from .results import Results
 
-_COLOURS = {"naive": "#777777", "best-of-n": "#0072b2", "evosearch": "#d55e00"}
+_COLOURS = {"naive": "#777777", "best-of-n": "#0072b2", "evosearch": "#d55e00", "refine": "#009e73"}
 _MARKERS = {"none": "X", "clap": ">", "pq": "^", "rank": "s", "score": "o"}
 
 
@@ -60,7 +60,7 @@ def scaling(results: "Results", subject: str) -> bytes:
     """Figure 3."""
     figure, panels = _figure(f"Reward against compute, ± one deviation over seeds: {subject}", 2)
     lines = {"Naive": results.design.table[:1]} | {
-        row.name: results.design.swept(row) for row in SWEPT
+        row.name: results.design.swept(row) for row in results.design.swept_rows
     }
     for panel, metric in zip(panels, ("clap", "pq"), strict=True):
         for name, trials in lines.items():

@@ -53,6 +53,7 @@ def generate(
         "takes": design.plan.budget,
         "seeds": design.seeds,
         "sweep": sorted(set(design.sweep) - {design.plan.budget}),
+        **({"refine": True} if design.refine else {}),
     }
     processes.agree(lambda: store.begin(settings))
     if not processes.leads:

@@ -31,7 +31,9 @@ class Store:
         if saved.get("format") != FORMAT or saved.get("version") != VERSION:
             raise ScoreError(f"{path} is not a run that this release can resume. Use a new folder.")
         if changed := [
-            f"{k} was {saved.get(k)}, is {v}" for k, v in wanted.items() if saved.get(k) != v
+            f"{name} was {saved.get(name)}, is {wanted.get(name)}"
+            for name in wanted | saved
+            if saved.get(name) != wanted.get(name)
         ]:
             raise ScoreError(
                 f"{self.folder} was started with other settings: {'; '.join(changed)}. "

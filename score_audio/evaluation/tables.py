@@ -35,7 +35,8 @@ def _comparison(
     """Ours and its gain over naive in percent, then the paper's and its gain."""
     naive = results.design.table[0]
     ours, baseline = (results.over_seeds(t, metric) for t in (trial, naive))
-    theirs, their_baseline = (t.row.reported[paper.METRICS.index(metric)] for t in (trial, naive))
+    reported = (dict(zip(paper.METRICS, t.row.reported, strict=False)) for t in (trial, naive))
+    theirs, their_baseline = (row.get(metric, math.nan) for row in reported)
     gain = _gain(ours.value, baseline.value) if ours and baseline else math.nan
     return ours, gain, theirs, _gain(theirs, their_baseline)
 
@@ -89,11 +90,12 @@ def _plus_minus(estimate: Estimate | None, metric: str, sign: str = "") -> str:
 
 def _contrasts(design: Design) -> Iterator[tuple[Trial, Trial]]:
     """The comparisons behind the paper's claims."""
-    naive, clap, pq, by_rank, score, evo_rank, evo, evo_quality, evo_prompt = design.table
+    naive, clap, pq, by_rank, score, evo_rank, evo, evo_quality, evo_prompt, *ours = design.table
     yield from [(clap, naive), (pq, naive), (score, naive), (score, by_rank), (evo, evo_rank)]
     yield from [(evo_prompt, evo_quality), (evo, score)]
+    yield from ((row, theirs) for row in ours for theirs in (score, evo))
     if len(design.swept(SWEPT[0])) > 1:
-        yield from ((design.swept(row)[-1], design.swept(row)[0]) for row in SWEPT)
+        yield from ((design.swept(row)[-1], design.swept(row)[0]) for row in design.swept_rows)
 
 
 def table_markdown(results: Results, description: str) -> bytes:
@@ -104,8 +106,11 @@ def table_markdown(results: Results, description: str) -> bytes:
         cells = [(metric, *_comparison(results, trial, metric)) for metric in paper.METRICS]
         name = trial.row.name
         ours.append([name, _calls(results, trial), *(_plus_minus(c[1], c[0]) for c in cells)])
-        theirs.append([name, *(f"{c[3]:.2f}" for c in cells)])
-        gains.append([name, *(f"{_percent(c[2])} ({_percent(c[4])})" for c in cells)])
+        if trial.row.reported:
+            theirs.append([name, *(f"{c[3]:.2f}" for c in cells)])
+            gains.append([name, *(f"{_percent(c[2])} ({_percent(c[4])})" for c in cells)])
+        else:
+            gains.append([name, *(_percent(c[2]) for c in cells)])
 
     def name_of(trial: Trial, other: Trial) -> str:
         return (

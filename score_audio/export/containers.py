@@ -38,7 +38,8 @@ def encode(clip: Clip, encoding: str, record: dict[str, Any]) -> bytes:
         file.write(to_16_bits(clip) if subtype == "PCM_16" else clip.samples.T.numpy())
     if kind == "flac":
         return buffer.getvalue()
-    return _with_chunks(buffer.getvalue(), {b"bext": _bext(record), b"iXML": _ixml(record)})
+    chunks = {b"bext": _bext(record), b"iXML": _ixml(record)}
+    return _with_chunks(buffer.getvalue(), chunks | ({b"smpl": _smpl(clip)} if clip.loops else {}))
 
 
 def _summary(record: dict[str, Any]) -> str:
@@ -53,6 +54,14 @@ def _bext(record: dict[str, Any]) -> bytes:
     stamps = now.strftime("%Y-%m-%d").encode(), now.strftime("%H:%M:%S").encode()
     # Description, originator, its reference, date, time, timeline position, version, UMID, reserve.
     return struct.pack("<256s32s32x10s8s8xH64x190x", plain, b"score-audio", *stamps, 1)
+
+
+def _smpl(clip: Clip) -> bytes:
+    """One endless forward loop over the whole clip. Its end is the last sample that is played."""
+    nanoseconds, middle_c, last = round(1e9 / clip.sample_rate), 60, clip.samples.shape[-1] - 1
+    # Maker, product, sample period, root note, tuning, SMPTE format and offset, loops, extra bytes;
+    # then the loop's id, type, start, end, fraction and play count.
+    return struct.pack("<15I", 0, 0, nanoseconds, middle_c, 0, 0, 0, 1, 0, 0, 0, 0, last, 0, 0)
 
 
 def _ixml(record: dict[str, Any]) -> bytes:

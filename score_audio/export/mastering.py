@@ -29,9 +29,13 @@ def true_peak(clip: Clip) -> float:
 
 
 def master(clip: Clip, delivery: Delivery) -> Clip:
-    """Resample, then apply one gain: to the loudness target if any, and under the ceiling."""
+    """Resample, then apply one gain: to the loudness target if any, and under the ceiling.
+
+    An edit that needs neither stays the user's own samples, unless the format would clip them.
+    """
     clip = clip.resampled(delivery.sample_rate or clip.sample_rate)
-    if clip.peak == 0:
+    fits = clip.peak <= 1 or delivery.encoding == "wav32f"
+    if clip.peak == 0 or (clip.keeps_level and delivery.lufs is None and fits):
         return clip
     gain = 1.0
     if delivery.lufs is not None and math.isfinite(measured := loudness(clip)):
@@ -41,7 +45,8 @@ def master(clip: Clip, delivery: Delivery) -> Clip:
 
 
 def to_16_bits(clip: Clip) -> NDArray[np.int16]:
-    """(frames, channels), with triangular dither wherever there is signal."""
+    """(frames, channels), with triangular dither wherever a sample has to be rounded."""
     draws = torch.rand(2, *clip.samples.shape, generator=torch.Generator().manual_seed(0))
-    dither = (draws[0] - draws[1]) * (clip.samples != 0).any(0)
-    return (clip.samples * 32768 + dither).round().to(torch.int16).T.numpy()
+    scaled = clip.samples * 32768
+    dither = (draws[0] - draws[1]) * (scaled != scaled.round()).any(0)
+    return (scaled + dither).round().clamp(-32768, 32767).to(torch.int16).T.numpy()

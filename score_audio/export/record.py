@@ -9,7 +9,7 @@ from ..settings import Delivery
 from ..takes import Take, Takes
 
 FORMAT = "score-audio take"
-VERSION = 1
+VERSION = 2  # version 1 had no edits, ComfyUI models or Refine
 
 
 def describe_search(takes: Takes) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 from dataclasses import fields
 from pathlib import Path
 
+from ..audio import read_audio
 from ..composite import loudness_name
 from ..errors import ScoreError, first_line
-from ..loudness import as_output
 from ..runtime import Runtime
-from ..settings import Delivery, Sampling, check_prompt
+from ..settings import EDITS, Delivery, Sampling, check_prompt
 from ..sound import Sound
 from ..takes import TakeId
 from .containers import read_record
@@ -15,7 +15,13 @@ from .record import FORMAT, VERSION
 from .writer import write_clips
 
 
-def replay(path: Path, folder: Path, runtime: Runtime, model_path: str | None = None) -> Path:
+def replay(
+    path: Path,
+    folder: Path,
+    runtime: Runtime,
+    model_path: str | None = None,
+    source_path: Path | None = None,
+) -> Path:
     """Write the take of `path` into `folder`, in the same format. Nothing is searched or scored."""
     record = read_record(path)
     if not isinstance(record, dict) or record.get("format") != FORMAT:
@@ -30,6 +36,15 @@ def replay(path: Path, folder: Path, runtime: Runtime, model_path: str | None = 
             )
         if (recipe := record["recipe"]) is None:
             raise ScoreError(f"{path} is imported audio, so there is no recipe to rebuild it from.")
+        if "graph" in recipe:
+            raise ScoreError(
+                f"{path} was made by {recipe['model']}, which runs only in ComfyUI. "
+                "Run its workflow with the same seed."
+            )
+        edit = source_digest = None
+        if described := recipe.get("edit"):
+            kind, source_digest = EDITS[described["mode"]], described["source"]
+            edit = kind(**{field.name: described[field.name] for field in fields(kind)})
         numbers = {field.name: recipe[field.name] for field in fields(Sampling)}
         sampling, delivery = Sampling(**numbers), Delivery(**record["delivery"])
         take, matched = TakeId.parse(record["take"]), record["loudness"] == loudness_name(True)
@@ -44,6 +59,11 @@ def replay(path: Path, folder: Path, runtime: Runtime, model_path: str | None = 
         record["scores"] = {label: float(score) for label, score in record["scores"].items()}
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ScoreError(f"The take record in {path} is damaged ({first_line(error)}).") from None
+    recording = read_audio(source_path) if source_path else None
+    if edit and (recording is None or recording.digest() != source_digest):
+        raise ScoreError(
+            f"{path} is an edit. Give the audio that it was made from, unchanged, with --source."
+        )
 
     from ..ezaudio.model import load_ezaudio
     from ..ezaudio.source import describe
@@ -59,5 +79,8 @@ def replay(path: Path, folder: Path, runtime: Runtime, model_path: str | None = 
             f"{path} was made with {name} ({fingerprint}), but {model.name} has other weights "
             f"({model.fingerprint}). Give the original with --model."
         )
-    clip = as_output(Sound(describe(model, prompt, sampling, avoid), runtime).clip(take), matched)
+    sound = Sound(describe(model, prompt, sampling, avoid), runtime)
+    if edit and recording:
+        sound = sound.edited(recording, edit)
+    clip = sound.source.deliver(sound.clip(take), matched)
     return next(write_clips(iter([(clip, record)]), prompt, folder, delivery))

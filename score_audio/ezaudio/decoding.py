@@ -54,7 +54,9 @@ def _upsample(block: Any, units: list[Any], weight: Tensor, x: Tensor) -> Tensor
     x = _snake(block.snake1, x)
     x = F.conv_transpose2d(x, weight, layer.bias, (1, *layer.stride), (0, *layer.padding))
     for unit in units:
-        x += _convolve(unit.conv2, _snake(unit.snake2, _convolve(unit.conv1, _snake(unit.snake1, x))))
+        x += _convolve(
+            unit.conv2, _snake(unit.snake2, _convolve(unit.conv1, _snake(unit.snake1, x)))
+        )
     return x
 
 

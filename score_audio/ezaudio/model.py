@@ -1,12 +1,14 @@
 """Load EzAudio from the authors' released files, or the mini model from its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from .. import hub, mini
-from ..errors import ScoreError
+from ..errors import ScoreError, first_line
 from ..runtime import Placed, Runtime
 from ..settings import MINI_SAMPLING, PRECISIONS, Sampling
 from ..weights import Weights, assign, fingerprint, read_weights, reading, under
@@ -50,12 +52,29 @@ def load_ezaudio(
     identity = fingerprint(torch.nn.ModuleList([transformer, codec]))
     transformer.set_precision(_DTYPES[precision])
     if compiled:
-        for block in transformer.blocks:  # they share their code, so this compiles two, not all
-            block.compile(dynamic=True)
+        _compile(transformer)
     placed = runtime.place(transformer), runtime.place(codec)
     return EzAudio(
         name, identity, precision, *placed, MINI_SAMPLING if mel else Sampling(), runtime
     )
+
+
+def _compile(transformer: Transformer) -> None:
+    """Block by block: they share their code, so only the kinds with and without a skip compile."""
+    from torch._dynamo.exc import TorchDynamoException
+
+    def run(compiled: Callable[..., torch.Tensor], *arguments: object) -> torch.Tensor:
+        try:
+            return compiled(*arguments)
+        except TorchDynamoException as error:
+            reason = first_line(getattr(error, "inner_exception", error))
+            raise ScoreError(
+                f"torch.compile does not work here ({reason}). Turn compile off."
+            ) from None
+
+    for block in transformer.blocks:
+        compiled = torch.compile(block.forward, dynamic=True)
+        block.forward = partial(run, compiled)  # type: ignore[method-assign]
 
 
 def _locate(model: str, runtime: Runtime) -> tuple[str, Path]:

@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import count
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..diffusion import State, StepNoise, ddim_step
-from ..settings import Sampling, check_prompt
+from ..audio import Clip
+from ..diffusion import Source, State, StepNoise, ddim_step
+from ..errors import ScoreError
+from ..settings import SECONDS, Sampling, check_prompt
 from . import schedule, text
 from .codecs import SAMPLE_RATE, SAMPLES_PER_FRAME
 from .model import EzAudio
-from .transformer import LATENT_CHANNELS, Text, Tokens
+from .transformer import LATENT_CHANNELS, Known, Text, Tokens
+
+_ENCODER_REACH = 2  # frames on each side that a sound leaks into
 
 
 def describe(model: EzAudio, prompt: str, sampling: Sampling, avoid: str = "") -> "EzAudioSource":
@@ -33,7 +38,7 @@ def guide(prompted: Tensor, avoided: Tensor, guidance: float, rescale: float) ->
     return guided * (rescale * ratio + 1 - rescale)
 
 
-class EzAudioSource:
+class EzAudioSource(Source):
     sample_rate = SAMPLE_RATE
 
     def __init__(
@@ -48,7 +53,8 @@ class EzAudioSource:
             "avoid": avoid,
             **asdict(sampling),
         }
-        self.samples = round(sampling.seconds * SAMPLE_RATE)
+        self.seconds, self.samples = sampling.seconds, round(sampling.seconds * SAMPLE_RATE)
+        self.known: Known | None = None
         frames = math.ceil(self.samples / SAMPLES_PER_FRAME)
         self.shape: tuple[int, ...] = (LATENT_CHANNELS, frames)
         self.signal: Sequence[float] = schedule.signal_levels(sampling.steps)
@@ -57,6 +63,36 @@ class EzAudioSource:
         live_values = (sizes.depth + 6) * sizes.width + 3 * sizes.hidden  # skips, stream, MLP
         self.advance_bytes = 4 * live_values * frames * self.calls_per_step
         self.decode_bytes = model.codec.module.bytes_per_frame * frames
+
+    @torch.inference_mode()
+    def like(self, clip: Clip) -> tuple["EzAudioSource", Tensor]:
+        if clip.seconds > SECONDS[1] + 0.001:  # resampling may add a sample
+            raise ScoreError(
+                f"The source audio is {clip.seconds:.3f} s long, and EzAudio makes at most "
+                f"{SECONDS[1]} s. Trim it first."
+            )
+        sampling = replace(self.sampling, seconds=min(max(clip.seconds, SECONDS[0]), SECONDS[1]))
+        fitted = EzAudioSource(
+            self.model, self.encoded, sampling, self.prompt, self.recipe["avoid"]
+        )
+        audio = clip.mono().resampled(SAMPLE_RATE).samples
+        fitted.samples = audio.shape[-1]
+        audio = F.pad(audio, (0, fitted.shape[1] * SAMPLES_PER_FRAME - fitted.samples))
+        codec = self.model.codec
+
+        def encode(batch: Sequence[Tensor]) -> Tensor:
+            loaded = codec.load(2 * fitted.decode_bytes)
+            return loaded.encode(torch.stack(list(batch)).to(codec.device)).cpu()
+
+        return fitted, next(self.model.runtime.in_batches([audio], encode, fitted.decode_bytes))
+
+    def around(self, clip: Clip, start: float, stop: float) -> "EzAudioSource":
+        fitted, latent = self.like(clip)
+        frames, per_second = torch.arange(fitted.shape[1]), SAMPLE_RATE / SAMPLES_PER_FRAME
+        first, end = math.floor(start * per_second), math.ceil(stop * per_second)
+        regenerate = (frames >= first - _ENCODER_REACH) & (frames < end + _ENCODER_REACH)
+        fitted.known = Known(latent[None], regenerate[None, None])
+        return fitted
 
     @cached_property
     def _texts(self) -> list[Text]:
@@ -74,6 +110,9 @@ class EzAudioSource:
             overflowed = ~state.x.isfinite().flatten(1).all(1)
             for row in overflowed.nonzero():
                 state.x[row], state.clean[row] = self._redo(x, row, steps, noise)
+        if self.known and steps.stop == self.sampling.steps:
+            finished = torch.where(self.known.regenerate, state.clean, self.known.latent)
+            return State(finished, finished)
         return state
 
     def _redo(self, x: Tensor, row: Tensor, steps: range, noise: StepNoise) -> State:
@@ -100,9 +139,10 @@ class EzAudioSource:
         texts = [_moved(prepared, device) for prepared in self._texts]
         timesteps = schedule.timesteps(sampling.steps)[steps.start : steps.stop]
         modulations = transformer.modulate(torch.tensor(timesteps, device=device))
+        known = self.known and Known(*(part.to(device) for part in self.known))
         x = clean = x.to(device)
         for step, modulation in zip(steps, modulations, strict=True):
-            velocity, *avoided = transformer(x, modulation, texts, dtype=dtype)
+            velocity, *avoided = transformer(x, modulation, texts, known, dtype)
             if avoided:
                 velocity = guide(velocity, avoided[0], sampling.guidance, sampling.rescale)
             signal, next_signal = self.signal[step : step + 2]
@@ -114,7 +154,8 @@ class EzAudioSource:
     @torch.inference_mode()
     def decode(self, clean: Tensor) -> Tensor:
         codec = self.model.codec.load(len(clean) * self.decode_bytes)
-        return codec.decode(clean.to(self.model.codec.device))[..., : self.samples].cpu()
+        audio = codec.decode(clean.to(self.model.codec.device)).cpu()
+        return F.pad(audio, (0, self.samples - audio.shape[-1]))
 
 
 def _queued_copy(tensor: Tensor, device: torch.device) -> Tensor:

@@ -17,7 +17,7 @@ BUILD = """async ({nodes, groups}) => {
   await app.extensionManager.command.execute("Comfy.NewBlankWorkflow");
   const graph = app.rootGraph;
   const made = nodes.map(({type}) => graph.add(LiteGraph.createNode(type)));
-  for (const [index, {widgets, wires, pos, size, mode, title}] of nodes.entries()) {
+  for (const [index, {widgets, wires, pos, size, mode, title, models}] of nodes.entries()) {
     const node = made[index];
     for (const [name, value] of Object.entries(widgets))
       node.widgets.find((widget) => widget.name === name).value = value;
@@ -26,6 +26,7 @@ BUILD = """async ({nodes, groups}) => {
       await new Promise(requestAnimationFrame);
     }
     Object.assign(node, {pos, mode}, title && {title});
+    if (models.length) node.properties.models = models;
     node.setSize(size);
   }
   for (const {title, colour, box} of groups) {
@@ -47,7 +48,10 @@ def main() -> None:
         for workflow in workflows():
             saved = json.loads(page.evaluate(BUILD, workflow.layout()))
             del saved["id"]  # so that each copy that a user opens gets its own
-            saved["extra"]["ds"] = {"scale": 0.94, "offset": [80, 104]}
+            saved["extra"]["ds"] = {
+                "scale": round(min(0.94, 1790 / workflow.width), 2),
+                "offset": [80, 104],
+            }
             text = json.dumps(saved, indent=1, ensure_ascii=False) + "\n"
             (WORKFLOWS / f"{workflow.name}.json").write_text(text, encoding="utf-8")
             draw_thumbnail(workflow.caption, workflow.method, WORKFLOWS / f"{workflow.name}.jpg")

@@ -1,12 +1,12 @@
 """What each shipped workflow holds, and where."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from score_audio import mini, paper
 from score_audio.composite import loudness_name
-from score_audio.settings import MINI_SAMPLING
+from score_audio.settings import INPAINTING, MINI_SAMPLING
 
 MUTED = 2
 GAP, TITLE, MARGIN = 26, 30, 14
@@ -20,6 +20,7 @@ class Node:
     wires: dict[str, tuple["Node", int]] = field(default_factory=dict)
     mode: int = 0
     title: str | None = None
+    models: list[dict[str, str]] = field(default_factory=list)  # for the host's download dialog
 
 
 @dataclass
@@ -36,6 +37,10 @@ class Workflow:
     caption: str
     method: str
     columns: list[tuple[int, list[Group]]]  # width, groups from the top
+
+    @property
+    def width(self) -> int:
+        return sum(width + 3 * MARGIN for width, _ in self.columns)
 
     def layout(self) -> dict[str, Any]:
         order = [n for _, groups in self.columns for group in groups for n in group.nodes]
@@ -64,7 +69,7 @@ def _read_me(text: str, height: int = 190) -> Group:
 
 
 def _sound(model: str, **described: Any) -> Group:
-    load = Node("SCORE_LoadEzAudio", 166, {"model": model})
+    load = Node("SCORE_LoadEzAudio", 190, {"model": model})
     describe = Node("SCORE_DescribeSound", 340, described, {"model": (load, 0)})
     return Group("Sound", "#3f789e", [load, describe])
 
@@ -110,9 +115,9 @@ def _mix(ends: list[Node], by_rank: bool = False) -> list[Node]:
     return [Node("SCORE_CompositeReward", 140, widgets, wires)]
 
 
-def _listen(takes: tuple[Node, int]) -> tuple[Group, Group]:
+def _listen(takes: tuple[Node, int], **delivery: Any) -> tuple[Group, Group]:
     audition = Node("SCORE_AuditionTakes", 520, wires={"takes": takes})
-    export = Node("SCORE_ExportTakes", 290, wires={"takes": (audition, 2)}, mode=MUTED)
+    export = Node("SCORE_ExportTakes", 290, delivery, {"takes": (audition, 2)}, MUTED)
     return (
         Group("Listen and pick", "#3f8f6b", [audition]),
         Group("Export: Ctrl+M turns it on", "#6b6b6b", [export], narrower=440),
@@ -121,14 +126,14 @@ def _listen(takes: tuple[Node, int]) -> tuple[Group, Group]:
 
 def _search(
     name: str, caption: str, note: str, sound: Group, judges: tuple[Group, list[Node]],
-    by_rank: bool = False, **sampling: Any,
+    by_rank: bool = False, rate: str = "48000", **sampling: Any,
 ) -> Workflow:  # fmt: skip
     judges_group, ends = judges
     mix = _mix(ends, by_rank)
     wires = {"sound": (sound.nodes[-1], 0), "reward": ((mix or ends)[0], 0)}
-    method = sampling.get("method", "Best-of-N")
+    method = sampling.setdefault("method", "Best-of-N")
     sampler = Node("SCORE_Sampler", 400 if method == "EvoSearch" else 310, sampling, wires)
-    listen, export = _listen((sampler, 2))
+    listen, export = _listen((sampler, 2), sample_rate=rate)
     columns = [
         (360, [sound, _read_me(note)]),
         (290, [judges_group]),
@@ -243,6 +248,57 @@ def _rank_audio() -> Workflow:
     return Workflow("Rank your audio", "Rank your audio", "imported", columns)
 
 
+def _edit(name: str, caption: str, note: str, mode: str) -> Workflow:
+    inpainting = {"guidance": INPAINTING.guidance, "rescale": INPAINTING.rescale}
+    sound = _sound("EzAudio-L", prompt="rain falling on a roof", **inpainting)
+    file = Node("LoadAudio", 140)
+    wires = {"sound": (sound.nodes[-1], 0), "source": (file, 0)}
+    edit = Group(
+        "Your recording", "#3f789e", [file, Node("SCORE_EditSound", 190, {"mode": mode}, wires)]
+    )
+    workflow = _search(name, caption, "", edit, _judges(_CLAP), rate="keep")
+    workflow.columns[0] = (360, [sound, _read_me(f"{note}\n\n{_TUNE}", 220)])
+    workflow.columns.insert(1, (280, [edit]))
+    return replace(workflow, method=mode)
+
+
+def _stable_audio() -> Workflow:
+    def loader(kind: str, height: int, folder: str, file: str, **widgets: str) -> Node:
+        url = f"https://huggingface.co/Comfy-Org/stable-audio-3/resolve/main/{folder}/{file}"
+        return Node(kind, height, widgets, models=[{"name": file, "url": url, "directory": folder}])
+
+    weights, encoder = "stable_audio_3_medium.safetensors", "t5gemma_b_b_ul2.safetensors"
+    model = loader("CheckpointLoaderSimple", 100, "checkpoints", weights, ckpt_name=weights)
+    clip = loader(
+        "CLIPLoader", 110, "text_encoders", encoder, clip_name=encoder, type="stable_audio"
+    )
+    words = {"value": "A heavy wooden door creaks open and slams shut"}
+    prompt = Node("PrimitiveStringMultiline", 110, words, title="Prompt")
+    text = Node("CLIPTextEncode", 90, wires={"clip": (clip, 0), "text": (prompt, 0)})
+    guider = Node("BasicGuider", 50, wires={"model": (model, 0), "conditioning": (text, 0)})
+    sampler = Node("KSamplerSelect", 60, {"sampler_name": "lcm"})
+    sigmas = Node("BasicScheduler", 110, {"scheduler": "simple", "steps": 8}, {"model": (model, 0)})
+    latent = Node("EmptyLatentAudio", 90, {"seconds": 6})
+    parts = {
+        "guider": guider,
+        "sampler": sampler,
+        "sigmas": sigmas,
+        "latent": latent,
+        "prompt": prompt,
+    }
+    wires = {name: (node, 0) for name, node in parts.items()} | {"vae": (model, 2)}
+    described = Node("SCORE_DescribeAnySound", 190, wires=wires)
+    sound = Group("Sound", "#3f789e", [text, guider, sampler, sigmas, latent, described])
+    name = "Stable Audio 3 sound effect"
+    workflow = _search(name, "Stable Audio 3, 44.1 kHz stereo", "", sound, _judges(_CLAP))
+    note = (
+        f"{_TUNE}\n\nComfyUI offers the two model files for download. Put LoRAs before the guider."
+    )
+    loaders = Group("Model and prompt", "#3f789e", [model, clip, prompt])
+    workflow.columns[:1] = [(340, [loaders, _read_me(note, 200)]), (290, [sound])]
+    return workflow
+
+
 def workflows() -> Iterator[Workflow]:
     settings = {name: getattr(MINI_SAMPLING, name) for name in ("seconds", "steps", "guidance")}
     sound = _sound("mini", prompt="a rooster crowing", **settings)
@@ -251,6 +307,24 @@ def workflows() -> Iterator[Workflow]:
     note = f"{_TUNE}\n\nThe first run downloads about 7 GB. Change the **seed** for new takes."
     sound = _sound("EzAudio-L", prompt=_PROMPT)
     yield _search("Everyday sound effect", "Everyday, EzAudio-L", note, sound, _judges(_CLAP))
+    note = (
+        "For when you know your **alpha**: Refine reworks the best takes round after round, so "
+        "another alpha means another search. Raise **takes** for a better result. Nothing is "
+        "saved until you select Export Takes, press Ctrl+M and run again."
+    )
+    sound, caption = _sound("EzAudio-L", prompt=_PROMPT), "Best result, Refine on EzAudio-L"
+    yield _search("Best result", caption, note, sound, _judges(_CLAP), method="Refine")
+    yield _stable_audio()
+    note = (
+        "Choose a file, set **start** and **end** around the flaw, and describe what belongs "
+        "there. The rest of the file stays as it is. The panel plays the edit in its surroundings."
+    )
+    yield _edit("Repair a recording", "Repair, replace a region", note, "replace")
+    note = (
+        "Choose a file and describe it. The join between its end and its start is remade, the "
+        "panel plays each take looped, and an exported WAV carries the loop points."
+    )
+    yield _edit("Seamless loop", "Seamless loop, remake the join", note, "loop")
     yield _rank_audio()
     yield _three_judges()
     yield from (_paper(row) for row in paper.ROWS if row.alpha == 0.5)

@@ -13,6 +13,9 @@ ACCENTS = {
     "Best-of-N": "#56b4e9",
     "EvoSearch": "#e69f00",
     "imported": "#2bb88f",
+    "Refine": "#d8c92f",
+    "replace": "#f07b3c",
+    "loop": "#8f9bff",
 }
 
 
@@ -32,10 +35,17 @@ def draw_thumbnail(caption: str, method: str, path: Path) -> None:
     draw, accent, seed = ImageDraw.Draw(image), ACCENTS[method], sum(caption.encode())
     if method == "naive":
         _waveform(draw, 120, 460, 200, accent, seed)
+    elif method in ("replace", "loop"):
+        rng = random.Random(seed)
+        for x in range(120, 1080, 14):
+            is_new = abs(x - 600) < 130 if method == "replace" else abs(x - 600) > 370
+            reach = (150 + 50 * math.sin(x * math.pi / 240)) * rng.uniform(0.6, 1)
+            draw.line([x, 460 - reach, x, 460 + reach], accent if is_new else DIM, 8)
     else:
-        winner = 3 if method == "EvoSearch" else seed % 5
+        starts = {"EvoSearch": {2: 340, 3: 560}, "Refine": {2: 340, 3: 500, 4: 660}}.get(method, {})
+        winner = max(starts, default=seed % 5)
         for row in range(5):
-            left = {2: 340, 3: 560}.get(row, 120) if method == "EvoSearch" else 120
+            left = starts.get(row, 120)
             y = 180 + 140 * row
             if left > 120:
                 draw.line([left - 60, y - 130, left - 60, y, left - 14, y], accent, 8, "curve")

@@ -6,7 +6,7 @@ import torch
 
 from score_audio.audio import Clip
 from score_audio.composite import composite, single, standardize
-from score_audio.diffusion import State, ddim_step, noise_level
+from score_audio.diffusion import Source, State, ddim_step, noise_level
 from score_audio.rewards.judge import Judge
 from score_audio.runtime import Runtime
 from score_audio.sound import Sound
@@ -15,7 +15,7 @@ RUNTIME = Runtime("cpu")
 RATE = 8000
 
 
-class GaussianSource:
+class GaussianSource(Source):
     """The exact denoiser for unit Gaussian data. A take's audio is its latent, scaled by 0.1."""
 
     prompt = "a toy"

@@ -1,8 +1,12 @@
 """A node pack for the test host only: it counts forward passes and reports what is loaded."""
 
 import collections
+import functools
 import gc
+import runpy
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import comfy.model_management
 import torch
@@ -35,7 +39,9 @@ async def report(request):
         {
             "denoiser": rows["Transformer"],
             "scoring": rows["AesMultiOutput"] + rows["ClapAudioModel"],
-            "loaded": sorted(type(patcher.model.inner).__name__ for patcher in loaded if patcher),
+            "loaded": sorted(
+                type(p.model.inner).__name__ for p in loaded if p and hasattr(p.model, "inner")
+            ),
             "alive": sorted(alive),
             "imported": [
                 name for name in ("diffusers", "audiobox_aesthetics") if name in sys.modules
@@ -68,4 +74,32 @@ class Batch:
         return (audio | {"waveform": torch.cat([audio["waveform"], audio["waveform"].flip(-1)])},)
 
 
-NODE_CLASS_MAPPINGS = {"ProbeCapture": Capture, "ProbeBatch": Batch}
+@functools.cache
+def small_stable_audio():
+    return runpy.run_path(Path(__file__).resolve().parents[1] / "small_models.py")[
+        "stable_audio_3"
+    ]()
+
+
+class StableAudio:
+    """Stands in for the checkpoint loader."""
+
+    INPUT_TYPES = classmethod(lambda _: {"required": {}})
+    RETURN_TYPES = ("MODEL", "CLIP", "VAE")
+    FUNCTION = "load"
+
+    def load(self):
+        return small_stable_audio().model, None, small_stable_audio().vae
+
+
+class TextEncoder(StableAudio):
+    RETURN_TYPES = ("CLIP",)
+
+    def load(self):
+        encode = small_stable_audio().conditioning
+        return (SimpleNamespace(tokenize=str, encode_from_tokens_scheduled=encode),)
+
+
+NODE_CLASS_MAPPINGS = {
+    f"Probe{node.__name__}": node for node in (Capture, Batch, StableAudio, TextEncoder)
+}

@@ -1,0 +1,77 @@
+"""The node that turns a sound and a recording into a sound whose takes are edits."""
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..score_audio import settings
+from ..score_audio.errors import ScoreError
+from ..score_audio.settings import EDITS, Extend, Loop, Replace, Vary
+from ..score_audio.sound import Sound
+from . import host, wires
+from .wires import CATEGORY, Audio, SoundWire, limits
+
+
+def _time(name: str, default: float, span: tuple[float, float], tooltip: str) -> io.Input:
+    return io.Float.Input(name, default=default, **limits(span), step=0.001, tooltip=tooltip)
+
+
+def _modes() -> list[io.DynamicCombo.Option]:
+    anywhere = (0, settings.MAX_SECONDS)
+    strength = io.Float.Input(
+        "strength",
+        default=Vary.strength,
+        **limits(settings.SHARE),
+        step=0.01,
+        display_mode=io.NumberDisplay.slider,
+        tooltip="From a near copy at 0 to a new take at 1.",
+    )
+    inputs = {
+        Replace.mode: [
+            _time(
+                "start", Replace.start, anywhere, "Where the part to replace starts, in seconds."
+            ),
+            _time("end", Replace.end, anywhere, "Where it ends, in seconds."),
+        ],
+        Extend.mode: [_time("seconds", Extend.seconds, anywhere, "How much to add at the end.")],
+        Vary.mode: [strength],
+        Loop.mode: [
+            _time(
+                "join", Loop.join, settings.JOIN, "Seconds to remake where the end meets the start."
+            )
+        ],
+    }
+    return [io.DynamicCombo.Option(mode, own) for mode, own in inputs.items()]
+
+
+class EditSound(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SCORE_EditSound",
+            display_name="Edit Sound",
+            category=CATEGORY,
+            description="Makes the search find the best repair, extension, variation or loop.",
+            search_aliases=["inpaint audio", "extend audio", "loop audio", "audio to audio"],
+            inputs=[
+                wires.sound_input(),
+                io.Audio.Input("source", tooltip="Your recording, or a take from Audition Takes."),
+                io.DynamicCombo.Input(
+                    "mode",
+                    _modes(),
+                    tooltip="replace remakes a region, extend adds to the end, vary makes more "
+                    "like it, and loop remakes the join so that it repeats.",
+                ),
+            ],
+            outputs=[SoundWire.Output("edit", display_name="sound", tooltip="For SCORE Sampler.")],
+        )
+
+    @classmethod
+    def execute(cls, sound: Sound, source: Audio, mode: dict[str, Any]) -> io.NodeOutput:
+        clips = wires.as_clips(source) if source else []
+        if len(clips) != 1:
+            raise ScoreError(f"Edit Sound takes one clip, and its source holds {len(clips)}.")
+        edit = EDITS[mode.pop("mode")](**mode)
+        edited = sound.edited(clips[0], edit)
+        host.runtime().finish()
+        return io.NodeOutput(edited)

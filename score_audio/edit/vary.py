@@ -1,0 +1,35 @@
+"""More like this one: takes that start from a recording under noise, part of the way down."""
+
+import math
+from collections.abc import Callable
+
+from torch import Tensor
+
+from ..audio import Clip
+from ..diffusion import Source, State, StepNoise, Varier, add_noise
+from .patch import MODEL_PEAK
+
+
+class Varied(Source):
+    """Its steps are the last ones of the sound that it varies, counted from 0."""
+
+    def __init__(self, source: Varier, recording: Clip, strength: float) -> None:
+        inner, self.latent = source.like(recording.scaled(MODEL_PEAK / recording.peak))
+        level = math.cos(strength * math.pi / 2)
+        steps = range(len(inner.signal) - 1)
+        self.skipped = min(steps, key=lambda step: abs(inner.signal[step] - level))
+        self.inner, self.signal = inner, inner.signal[self.skipped :]
+        self.prompt, self.shape, self.sample_rate = inner.prompt, inner.shape, inner.sample_rate
+        self.calls_per_step = inner.calls_per_step
+        self.advance_bytes, self.decode_bytes = inner.advance_bytes, inner.decode_bytes
+
+    def advance(
+        self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]
+    ) -> State:
+        if steps.start == 0 and self.skipped:
+            x = add_noise(self.latent, self.signal[0], x)
+        later = range(steps.start + self.skipped, steps.stop + self.skipped)
+        return self.inner.advance(x, later, noise, after_step)
+
+    def decode(self, clean: Tensor) -> Tensor:
+        return self.inner.decode(clean)
