@@ -124,7 +124,7 @@ export class Panel {
     });
     const rise = evolves(result) && result.whole ? bestByRound(ranked) : [];
     const steps = rise.map((reward) => reward.toFixed(2));
-    const told = steps.length > 4 ? `over ${steps.length} rounds: ${steps[0]} → ${steps.at(-1)}` : `by round: ${steps.join(" → ")}`;
+    const told = steps.length > 4 ? `over ${steps.length - 1} rounds: ${steps[0]} → ${steps.at(-1)}` : `by round: ${steps.join(" → ")}`;
     setText(this.rise, steps.length ? `Best reward ${told}` : "");
   }
 

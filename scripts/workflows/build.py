@@ -48,10 +48,9 @@ def main() -> None:
         for workflow in workflows():
             saved = json.loads(page.evaluate(BUILD, workflow.layout()))
             del saved["id"]  # so that each copy that a user opens gets its own
-            saved["extra"]["ds"] = {
-                "scale": round(min(0.94, 1790 / workflow.width), 2),
-                "offset": [80, 104],
-            }
+            scale = round(min(0.94, 1790 / workflow.width), 2)  # to fit a 1080p window
+            offset = [round(pixels / scale) for pixels in (75, 98)]
+            saved["extra"]["ds"] = {"scale": scale, "offset": offset}
             text = json.dumps(saved, indent=1, ensure_ascii=False) + "\n"
             (WORKFLOWS / f"{workflow.name}.json").write_text(text, encoding="utf-8")
             draw_thumbnail(workflow.caption, workflow.method, WORKFLOWS / f"{workflow.name}.jpg")

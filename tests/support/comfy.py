@@ -77,15 +77,16 @@ class Comfy:
 
 
 @contextmanager
-def start_comfy(base, *flags):
+def start_comfy(base, *flags, python=sys.executable, pack=ROOT):
     for folder in ("custom_nodes", "user", "input", "models"):
         (base / folder).mkdir(parents=True, exist_ok=True)
-    (base / "custom_nodes/SCORE").symlink_to(ROOT, target_is_directory=True)
+    name = "SCORE" if pack == ROOT else pack.name
+    (base / "custom_nodes" / name).symlink_to(pack, target_is_directory=True)
     (base / "custom_nodes/probe").symlink_to(PROBE, target_is_directory=True)
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    command = [sys.executable, "main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(port)]
+    command = [python, "main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(port)]
     command += ["--base-directory", base, "--database-url", f"sqlite:///{base}/user/comfyui.db"]
     comfy = Comfy(base, port)
 
