@@ -91,4 +91,6 @@ class AuditionTakes(io.ComfyNode):
         takes = with_variations(with_pick(takes, picked), variations)
         shown = panel.describe(takes, picked, search)
         audio = [wires.as_audio(takes.audio(take)) for take in takes.variations]
-        return io.NodeOutput(audio[0], audio, takes, ui={"score_takes": [shown]})
+        # The host unpacks a list once more on its way out of an expansion.
+        listed = [audio] if inputs and "held" in inputs else audio
+        return io.NodeOutput(audio[0], listed, takes, ui={"score_takes": [shown]})

@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from comfy.k_diffusion import sampling as k_diffusion
 from comfy.model_sampling import CONST
+from comfy.samplers import ksampler
 from comfy_extras.nodes_audio import vae_decode_audio
 from torch import Tensor
 
@@ -108,6 +109,8 @@ class NativeSource(Source):
             return noise(steps[done - 1])[row : row + 1].to(clean.device)
 
         sampler = copy(self.sampler)
+        if len(steps) == 1 and not self.is_forkable:
+            sampler = ksampler("euler")  # some, such as uni_pc, do nothing with a last step alone
         if self.is_forkable and "noise_sampler" in signature(sampler.sampler_function).parameters:
             sampler.extra_options = sampler.extra_options | {"noise_sampler": step_noise}
         # Other samplers draw their own noise, from a seed that follows from the take.

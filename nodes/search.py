@@ -18,7 +18,7 @@ from ..score_audio.takes import TakeId
 from . import host, wires
 from .wires import CATEGORY, Audio, TakesWire, limits
 
-METHODS = {"Refine": "refine", "Best-of-N": "best-of-n", "EvoSearch": "evosearch", "naive": "naive"}
+METHODS = {label: name for name, label in settings.METHODS.items()}
 
 
 def _evolution_inputs() -> list[io.Input]:

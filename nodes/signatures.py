@@ -6,11 +6,15 @@ from comfy_execution.graph_utils import is_link
 
 from ..score_audio.picks import digest
 
-_UNSIGNED = {("SCORE_CompositeReward", "alpha"), ("SCORE_Sampler", "held")}
+_UNSIGNED = {
+    ("SCORE_CompositeReward", "alpha"),
+    ("SCORE_LoadEzAudio", "compile"),
+    ("SCORE_Sampler", "held"),
+}
 
 
 def signature(graph: Any, node_id: str) -> str:
-    """Changes with anything upstream of a node, except α."""
+    """Changes with anything upstream of a node, except α and what changes no take."""
     known: dict[str, str] = {}
 
     def sign(node_id: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .audio import read_audio
 from .composite import NO_SPREAD, Reward, Statistics, loudness_name, only_term, standardize
-from .errors import ScoreError, first_line
+from .errors import MALFORMED, ScoreError, first_line
 from .jury import Entry, Jury
 from .rewards.judge import Judge
 from .settings import MAX_CLIPS
@@ -76,14 +76,7 @@ def read_calibration(path: Path) -> Calibration:
         return Calibration(matched, int(content["clips"]), rewards)
     except OSError as error:
         raise ScoreError(f"{path} cannot be read: {error.strerror}.") from None
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except MALFORMED as error:
         why = f"no {error}" if isinstance(error, KeyError) else first_line(error)
         raise ScoreError(
             f"{path} is not a statistics file ({why}). Make one with score-audio calibrate."

@@ -35,6 +35,7 @@ class Source(Protocol):
     calls_per_step: int
     advance_bytes: int  # working memory per take
     decode_bytes: int
+    varies: bool = False  # its takes must stay at a set distance from a recording
 
     def advance(
         self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]

@@ -1,5 +1,10 @@
 """The exceptions that users are meant to read."""
 
+import re
+
+# What reading JSON of the wrong shape can raise.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
 
 class ScoreError(Exception):
     """A problem that the user can fix. The message says how."""
@@ -19,6 +24,13 @@ def require_count(name: str, value: int, limits: tuple[int, int], unit: str = ""
     if not isinstance(value, int):
         raise ScoreError(f"{name} must be a whole number, not {value}.")
     require_range(name, value, limits, unit)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if type(error).__name__.endswith("MemoryError"):  # Python's, NumPy's and CUDA's
+        return True
+    phrases = "out of memory|allocate memory|not enough memory|alloc_failed|paging file"
+    return bool(re.search(phrases, str(error), re.IGNORECASE))
 
 
 def first_line(error: BaseException) -> str:

@@ -21,6 +21,11 @@ def _staged(folder: Path, content: bytes) -> Iterator[Path]:
         finally:
             staged.unlink(missing_ok=True)
     except OSError as error:
+        if isinstance(error, PermissionError) and error.filename2:  # Windows locks open files
+            raise ScoreError(
+                f"Could not replace {error.filename2}: {error.strerror}. "
+                "Close it in any program that has it open, and run again."
+            ) from None
         raise ScoreError(
             f"Could not write to {folder}: {error.strerror}. "
             "Free some space or choose another folder."

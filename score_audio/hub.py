@@ -11,6 +11,7 @@ from threading import Thread
 from typing import Any
 
 import huggingface_hub
+from huggingface_hub import constants
 from tqdm.auto import tqdm
 
 from .errors import ScoreError, first_line
@@ -19,19 +20,20 @@ from .runtime import Runtime
 REPO_PATTERN = r"\w[\w.-]*/\w[\w.-]*"
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 _WEIGHT_FORMS = ("model.safetensors", "model-*.safetensors", "pytorch_model.bin")
-_TOKENIZERS = ("tokenizer.json", "vocab.json", "spiece.model")
 
 
 def find_file(runtime: Runtime, kind: str, repo: str, name: str) -> Path:
     folders = runtime.model_folders(kind)
     places = [folder / path for folder in folders for path in (name, Path(name).name)]
-    if found := next(filter(Path.is_file, places), None) or _cached(repo, name):
+    if found := next(filter(Path.is_file, [*places, *(s / name for s in _snapshots(repo))]), None):
         return found
     advice = (
         f"Download https://huggingface.co/{repo}/resolve/main/{name} and save it as {places[0]}"
     )
     with _explaining_failure(repo, advice):
-        return _download(runtime, repo, [name]) / name
+        path = _download(runtime, repo, [name]) / name
+        path.stat()  # offline, the hub's client hands back whatever folder it has
+        return path
 
 
 def find_folder(
@@ -39,8 +41,7 @@ def find_folder(
 ) -> Path:
     """A folder in transformers' layout, with the parts that are asked for."""
     places = [folder / repo.split("/")[-1] for folder in runtime.model_folders(kind)]
-    cached_config = _cached(repo, "config.json")
-    for folder in [*places, *([cached_config.parent] if cached_config else [])]:
+    for folder in [*places, *_snapshots(repo)]:
         if not missing_parts(folder, weights, tokenizer):
             return folder
     parts = "config.json" + (", the tokenizer's files" if tokenizer else "")
@@ -54,15 +55,15 @@ def find_folder(
             forms = (form for form in _WEIGHT_FORMS if fnmatch.filter(names, form))
             patterns.append(next(forms, _WEIGHT_FORMS[0]))
         folder = _download(runtime, repo, patterns)
-    if missing := missing_parts(folder, weights, tokenizer):
-        raise ScoreError(f"{repo} has no {', '.join(missing)}. Check the model's name.")
+        if missing := missing_parts(folder, weights, tokenizer):
+            raise FileNotFoundError(f"no {', '.join(missing)} came")
     return folder
 
 
 def missing_parts(folder: Path, weights: bool = True, tokenizer: bool = True) -> list[str]:
     choices: list[tuple[str, ...]] = [("config.json",)]
     if tokenizer:
-        choices.append(_TOKENIZERS)
+        choices += [("tokenizer.json", "vocab.json"), ("tokenizer.json", "merges.txt")]
     if weights:
         index, whole = (
             folder / "model.safetensors.index.json",
@@ -72,12 +73,14 @@ def missing_parts(folder: Path, weights: bool = True, tokenizer: bool = True) ->
         choices += [(shard, *whole) for shard in sorted(set(shards))]
         if not shards:
             choices.append(whole)
-    return [names[0] for names in choices if not any((folder / name).is_file() for name in names)]
+    missing = (names[0] for names in choices if not any((folder / n).is_file() for n in names))
+    return list(dict.fromkeys(missing))
 
 
-def _cached(repo: str, name: str) -> Path | None:
-    path = huggingface_hub.try_to_load_from_cache(repo, name)
-    return Path(path) if isinstance(path, str) else None
+def _snapshots(repo: str) -> list[Path]:
+    """Every cached revision, the latest first: a new commit must not hide what is on disk."""
+    cache = Path(constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}")
+    return sorted(cache.glob("snapshots/*"), key=lambda folder: -folder.stat().st_mtime)
 
 
 def _download(runtime: Runtime, repo: str, patterns: list[str]) -> Path:

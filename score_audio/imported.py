@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from glob import glob
+from itertools import chain
 from pathlib import Path
 
 from .audio import Clip, check_size, files_in, is_audio, open_audio, read_audio
@@ -18,7 +20,7 @@ ImportedJury = Jury[tuple[str, str]]  # by name and prompt
 def find_files(paths: Sequence[Path], skip: Skip) -> list[Path]:
     """Audio files in the folders, and the files named. A named file must be readable."""
     found: dict[Path, Path] = {}
-    for path in paths:
+    for path in chain.from_iterable(map(_expanded, paths)):
         if path.is_dir():
             for file in files_in(path):
                 if is_audio(file):
@@ -31,6 +33,12 @@ def find_files(paths: Sequence[Path], skip: Skip) -> list[Path]:
     if not found:
         raise ScoreError(f"There is no WAV, AIFF, FLAC, Ogg or MP3 file in {paths[0]}.")
     return list(found.values())
+
+
+def _expanded(path: Path) -> list[Path]:
+    """Windows' shells leave wildcards to the program."""
+    pattern = str(path).replace("[", "[[]")
+    return [path] if path.exists() else sorted(map(Path, glob(pattern))) or [path]  # noqa: PTH207
 
 
 def rank_files(

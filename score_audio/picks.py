@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .audio import Clip
-from .errors import ScoreError, require_count
+from .errors import MALFORMED, ScoreError, require_count
 from .loudness import matching_gain
 from .settings import VARIATIONS, Plan
-from .takes import TakeId, Takes
+from .takes import Take, TakeId, Takes
 
 VERSION = 1
 
@@ -49,7 +49,7 @@ class Pick:
             if saved["version"] > VERSION:
                 raise ScoreError("This pick was saved by a newer release of SCORE. Update it.")
             return Pick(str(saved["take"]), str(saved["sound"]), saved.get("search"))
-        except (ValueError, LookupError, TypeError):
+        except MALFORMED:
             raise ScoreError("The saved pick is damaged. Clear it and pick again.") from None
 
 
@@ -68,6 +68,11 @@ def with_variations(takes: Takes, count: int) -> Takes:
     if count == 1:
         return replace(takes, variations=(takes.chosen,))
     better = takes.usable[: max(2 * count, len(takes.usable) // 2)]
+    # An evolution fills the top with one family, so the best of the next few are candidates too.
+    leaders: dict[TakeId | str, Take] = {}
+    for take in takes.usable:
+        leaders.setdefault(take.id.founder if isinstance(take.id, TakeId) else take.id, take)
+    better += [take for take in list(leaders.values())[:count] if take not in better]
     candidates = [takes.chosen, *(take for take in better if take != takes.chosen)]
     sketches = torch.stack([sketch(takes.preview(take)) for take in candidates])
     order = [0]

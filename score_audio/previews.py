@@ -3,6 +3,7 @@
 import io
 from collections import OrderedDict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +47,8 @@ class Previews:
             if excess <= 0:
                 break
             preview = self._made.pop(name)
-            preview.path.unlink(missing_ok=True)
+            with suppress(OSError):  # gone, or being played on Windows
+                preview.path.unlink()
             excess -= preview.size
 
     def _write(self, name: str, clip: Clip) -> Preview:

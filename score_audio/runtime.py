@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import nn
 
-from .errors import ScoreError, first_line
+from .errors import ScoreError, first_line, is_out_of_memory
 
 try:  # here, because every use of a model starts by importing this
     import torchaudio  # noqa: F401
@@ -86,7 +86,7 @@ class Runtime:
                 with torch.inference_mode():
                     results = list(run(batch))
             except (RuntimeError, MemoryError) as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
                 if len(batch) == 1:
                     raise ScoreError(
@@ -97,11 +97,3 @@ class Runtime:
                 continue
             yield from results
             done += len(batch)
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # Only CUDA's allocator has an exception class of its own.
-    phrases = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
-    return isinstance(error, (torch.OutOfMemoryError, MemoryError)) or any(
-        phrase in str(error).lower() for phrase in phrases
-    )

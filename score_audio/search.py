@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import cycle, islice
 
 from .composite import Reward
-from .diffusion import noise_level
 from .errors import ScoreError
 from .pool import Pool
 from .settings import MAX_POOL, Plan
@@ -54,12 +53,13 @@ def evosearch(pool: Pool) -> None:
 
 def refine(pool: Pool) -> None:
     """Finish some founders, then again and again add noise to the best takes and denoise them."""
-    signal, steps, budget = pool.sound.source.signal, pool.sound.steps, pool.plan.budget
-    founders = min(budget, max(_FEWEST_FOUNDERS, budget // 2)) if steps > 1 else budget
+    source, steps, budget = pool.sound.source, pool.sound.steps, pool.plan.budget
+    founders = max(_FEWEST_FOUNDERS, budget // 2)
+    # Each generation of a variation would drift further from its recording than was asked.
+    if founders >= budget or steps < 2 or source.varies:
+        return best_of_n(pool)
     pool.add(pool.founders(founders))
-    # A sound that starts from a recording has less noise to work with, and so do its children.
-    levels = [noise_level(noise_level(a) * noise_level(signal[0])) for a in REFINING_LEVELS]
-    forks = [nearest_step(signal, level) for level in levels] if founders < budget else []
+    forks = [nearest_step(source.signal, level) for level in REFINING_LEVELS]
     prices = [1 - fork / steps + JUDGING_PRICE for fork in forks]
     left: float = budget - founders
     born: Counter[tuple[TakeId, int]] = Counter()

@@ -30,7 +30,7 @@ MAX_CLIPS = 100_000
 MAX_PROMPT_CHARACTERS = 2000
 
 DEFAULT_ALPHA = 0.5
-METHODS = ("refine", "best-of-n", "evosearch", "naive")
+METHODS = {"refine": "Refine", "best-of-n": "Best-of-N", "evosearch": "EvoSearch", "naive": "naive"}
 PRECISIONS = ("auto", "fp16", "bf16", "fp32")
 AESTHETIC_AXES = ("pq", "cu", "ce", "pc")
 CLAP_MODELS = (
@@ -191,3 +191,7 @@ class Delivery:
             require_count("The sample rate", self.sample_rate, EXPORT_RATES, " Hz")
         if self.lufs is not None:
             require_range("The loudness target", self.lufs, EXPORT_LUFS, " LUFS")
+
+    def require_loop_points(self) -> None:
+        if self.encoding.startswith("flac"):
+            raise ScoreError("FLAC has no place for loop points. Export a loop as WAV.")

@@ -40,6 +40,10 @@ class TakeId:
         mutation = None if mutation is None else float(mutation)  # 1 and 1.0 name one take
         return TakeId(self.seed, index, self, fork_step, mutation)
 
+    @property
+    def founder(self) -> "TakeId":
+        return self.parent.founder if self.parent else self
+
     @staticmethod
     def parse(text: str) -> "TakeId":
         if not (whole := _TAKE_ID.fullmatch(text)):

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import Tensor, nn, serialization
 
-from .errors import ScoreError, first_line
+from .errors import ScoreError, first_line, is_out_of_memory
 
 Weights = dict[str, Tensor]
 
@@ -52,12 +52,29 @@ def reading(path: Path, what: str) -> Iterator[None]:
         yield
     except (
         OSError, RuntimeError, ValueError, TypeError, LookupError, EOFError,
-        pickle.UnpicklingError, struct.error, SafetensorError,
+        pickle.UnpicklingError, struct.error, SafetensorError, MemoryError,
     ) as error:  # fmt: skip
+        if is_out_of_memory(error):
+            raise ScoreError(
+                f"There is not enough RAM to load {what}. Close other programs, or choose a "
+                "smaller model."
+            ) from None
         raise ScoreError(
             f"{path} cannot be read as {what}: it is cut off, damaged or another kind of model "
             f"({first_line(error).split('. ')[0]}). Download it again or choose another."
         ) from None
+
+
+@contextmanager
+def _allowing_only_bystanders() -> Iterator[None]:
+    """ComfyUI allows NumPy's real dtype, and torch would pick between it and ours at random."""
+    others = serialization.get_safe_globals()
+    serialization.clear_safe_globals()
+    try:
+        with serialization.safe_globals([(_Placeholder, name) for name in _BYSTANDERS]):
+            yield
+    finally:
+        serialization.add_safe_globals(others)
 
 
 def read_weights(path: Path, entry: str) -> Weights:
@@ -65,7 +82,7 @@ def read_weights(path: Path, entry: str) -> Weights:
     if path.suffix.lower() == ".safetensors":
         return load_file(path)
     try:
-        with torch.serialization.safe_globals([(_Placeholder, name) for name in _BYSTANDERS]):
+        with _allowing_only_bystanders():
             content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except pickle.UnpicklingError as error:
         if code := re.search(r"GLOBAL (\S+)", str(error)):

@@ -99,7 +99,12 @@ def lowest(new: Environment) -> None:
     new.generate()
     new.uv_install("--requirement", new.clone / "requirements-dev.txt")
     # AQA asks for transformers 5 by itself, and laion-clap needs a torchvision.
-    tests = ["-m", "not (host or full or gpu or pretrained)", "-k", "not (aqa or named_metrics)"]
+    tests = [
+        "-m",
+        "not (host or full or gpu or pretrained or install)",
+        "-k",
+        "not (aqa or named_metrics)",
+    ]
     tests += ["--ignore", "tests/test_clap_oracle.py"]
     subprocess.run([new.programs / "pytest", "--quiet", *tests], cwd=new.clone, check=True)
 

@@ -55,7 +55,8 @@ def find_host() -> Path:
             if hashlib.sha256(archive.read_bytes()).hexdigest() != HOST_SHA256:
                 sys.exit(f"{archive.name} is not the expected file. Set COMFYUI_PATH to a ComfyUI.")
             with tarfile.open(archive) as tar:
-                tar.extractall(folder, filter="data")
+                tar.extraction_filter = getattr(tarfile, "data_filter", None)  # from 3.10.12
+                tar.extractall(folder)
             (Path(folder) / HOST.parents[1].name).rename(HOST.parents[1])
     return HOST
 

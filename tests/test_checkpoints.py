@@ -8,7 +8,9 @@ import shutil
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlparse
 
 import huggingface_hub
@@ -58,7 +60,9 @@ def test_training_state_beside_the_weights_is_ignored(released):
     saved["state_dict"]["discriminator.weight"] = torch.ones(3)
     extras = {"args": argparse.Namespace(out=released), "best": np.float32(1), "rng": np.arange(4)}
     torch.save(saved | extras, vae)
-    assert load_ezaudio(transformer, RUNTIME).fingerprint == before
+    with torch.serialization.safe_globals([np.dtype]):  # as ComfyUI does
+        assert load_ezaudio(transformer, RUNTIME).fingerprint == before
+        assert np.dtype in torch.serialization.get_safe_globals()
 
 
 @pytest.mark.parametrize("load", [load_ezaudio, Clap])
@@ -110,6 +114,20 @@ def test_a_clap_folder_must_be_whole_and_must_be_clap(tmp_path):
 def test_a_mistyped_path_is_not_taken_for_a_download(load):
     with pytest.raises(ScoreError, match=r"There is no .* at models/typo\.pt"):
         load("models/typo.pt", RUNTIME)
+
+
+def test_a_file_of_an_older_revision_is_found_and_one_that_never_came_is_named(
+    tmp_path, monkeypatch
+):
+    old, new = (tmp_path / f"models--someone--model/snapshots/{name}" for name in "ab")
+    for file in (old / "l.pt", new / "xl.pt"):
+        file.parent.mkdir(parents=True)
+        file.touch()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: str(new))  # offline
+    assert find_file(RUNTIME, "ezaudio", "someone/model", "l.pt") == old / "l.pt"
+    with pytest.raises(ScoreError, match=r"Could not download.*vae\.pt and save it as"):
+        find_file(RUNTIME, "ezaudio", "someone/model", "vae.pt")
 
 
 def test_cancel_does_not_wait_for_a_download(monkeypatch):
@@ -165,12 +183,54 @@ class Hub(BaseHTTPRequestHandler):
         self.send_header("X-Repo-Commit", self.COMMIT)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body)
+            cut = self.server.cutting and parts[2:3] == ["resolve"]
+            self.wfile.write(body[: len(body) // 2] if cut else body)
 
     do_HEAD = do_GET
 
     def log_message(self, *arguments):
         pass
+
+
+@contextmanager
+def serving(repos):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.repos, server.asked, server.cutting = repos, [], False
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def run_against(server, program, folder):
+    """In a process of its own, since the hub's client reads its settings once."""
+    settings = {
+        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        "HF_HUB_CACHE": str(folder / "cache"),
+        "HF_HUB_OFFLINE": "0",
+    }
+    command = [sys.executable, "-c", program]
+    return subprocess.check_output(command, env=os.environ | settings, cwd=folder, text=True)
+
+
+FINDER = """
+from score_audio import errors, hub, runtime
+try:
+    print(hub.find_folder(runtime.Runtime("cpu"), "clap", "someone/clap"))
+except errors.ScoreError as error:
+    print(error)
+"""
+
+
+def test_a_download_that_is_cut_short_says_so_and_is_whole_the_next_time(tmp_path):
+    files = {file.name: file for file in mini.CLAP.iterdir()}
+    with serving({"someone/clap": files}) as server:
+        server.cutting = True
+        assert "Could not download someone/clap" in run_against(server, FINDER, tmp_path)
+        server.cutting = False
+        folder = Path(run_against(server, FINDER, tmp_path).strip())
+    assert all((folder / name).read_bytes() == file.read_bytes() for name, file in files.items())
 
 
 DOWNLOADER = """
@@ -205,9 +265,7 @@ def test_downloads_show_progress_then_work_offline_or_say_what_to_put_where(
     released, tmp_path, mini_clap
 ):
     tiny = released / "s3/ezaudio_s3_tiny.pt"
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.asked = []
-    server.repos = {
+    repos = {
         "OpenSound/EzAudio": {
             "ckpts/s3/ezaudio_s3_l.pt": tiny,
             "ckpts/s3/ezaudio_s3_xl.pt": tiny,
@@ -215,19 +273,8 @@ def test_downloads_show_progress_then_work_offline_or_say_what_to_put_where(
         },
         "someone/clap": {"pytorch_model.bin": tiny, **{f.name: f for f in mini.CLAP.iterdir()}},
     }
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    settings = {
-        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-        "HF_HUB_CACHE": str(tmp_path / "cache"),
-        "HF_HUB_OFFLINE": "0",
-    }
-    try:
-        printed = subprocess.check_output(
-            [sys.executable, "-c", DOWNLOADER], env=os.environ | settings, cwd=tmp_path
-        )
-    finally:
-        server.shutdown()
-    online, offline, shown, no_xl = json.loads(printed)
+    with serving(repos) as server:
+        online, offline, shown, no_xl = json.loads(run_against(server, DOWNLOADER, tmp_path))
     assert (
         online[:2]
         == offline[:2]

@@ -102,20 +102,20 @@ def test_generate_refines_by_default(cli, tmp_path):
 
 @pytest.mark.edit
 @pytest.mark.parametrize(
-    ("mode", "seconds", "rate"),
+    ("mode", "seconds"),
     [
-        ("--replace 0.4 0.6", 1, 44_100),
-        ("--extend 0.5", 1.5, 44_100),
-        ("--loop 0.4", 1, 44_100),
-        ("--vary 0", 1, 24_000),
+        ("--replace 0.4 0.6", 1),
+        ("--extend 0.5", 1.5),
+        ("--loop 0.4", 1),
+        ("--vary 0", 1),
     ],
 )
-def test_edit_writes_files_that_replay(cli, tmp_path, mode, seconds, rate):
+def test_edit_writes_files_that_replay(cli, tmp_path, mode, seconds):
     save(tmp_path / "in.wav", noise(1, 44_100, channels=2))
     cli(f"edit in.wav rain {mode} --model mini --takes 2 --steps 3 --out out")
     source, edit = (read_audio(tmp_path / name) for name in ("in.wav", "out/rain_01.wav"))
-    assert (edit.seconds, edit.sample_rate) == (seconds, rate)
-    if rate == source.sample_rate:
+    assert (edit.seconds, edit.sample_rate) == (seconds, 44_100)
+    if "vary" not in mode:
         assert edit.samples[:, 9000:16_000].equal(source.samples[:, 9000:16_000])
     assert (b"smpl" in (tmp_path / "out/rain_01.wav").read_bytes()[:8000]) == ("loop" in mode)
     again = cli("replay out/rain_01.wav --source in.wav --out again").out.strip()
@@ -155,7 +155,9 @@ def test_rank_reads_every_format_and_names_what_it_skips(tmp_path):
 
 def test_file_names_stay_text_in_the_table(cli, tmp_path):
     save(tmp_path / "[red]rain.wav", noise(0.5))
-    assert "[red]rain.wav" in cli("rank . --prompt rain --clap mini").out
+    assert (
+        "[red]rain.wav" in cli("rank [red]*.wav --prompt rain --clap mini").out
+    )  # as cmd passes it
 
 
 def test_calibrated_statistics_are_used_and_belong_to_their_checkpoint_and_loudness(cli, tmp_path):

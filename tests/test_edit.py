@@ -137,11 +137,22 @@ def test_the_model_continues_what_it_hears(rain):
     assert brightness("lowpass") < brightness("highpass") - 3
 
 
-def test_a_lone_sound_in_silence_can_be_replaced(rain):
-    recording = Clip(torch.nn.functional.pad(noise(0.5).samples, (48_000, 48_000)), 48_000)
-    result = made(rain(), recording, Replace(0.9, 1.6))
-    assert result.samples.isfinite().all()
-    assert not result.samples[:, :41_000].any()
+@pytest.mark.parametrize("room_tone", [0, 0.001, 0.005])
+def test_a_lone_sound_is_replaced_at_its_own_level_whatever_the_room_tone(rain, room_tone):
+    lone = torch.nn.functional.pad(noise(0.5).samples, (48_000, 48_000))
+    recording = Clip(lone + room_tone * keyed_noise(lone.shape, ""), 48_000)
+    edited = rain().edited(recording, Replace(0.9, 1.6))
+    inner = edited.source.inner
+    inner.decode = lambda _: tone(seconds=2, rate=24_000, peak=0.9).samples[None]  # at full level
+    assert edited.clip(FIRST).peak == pytest.approx(recording.peak, rel=0.15)
+
+
+def test_a_flaw_in_the_region_and_a_dc_offset_change_nothing(rain):
+    clean = noise(2, channels=2)
+    flawed = Clip(clean.samples + 0.1, 48_000)
+    flawed.samples[:, 38_400:57_600] = flawed.samples[:, 38_400:57_600].flip(1)
+    patch, other = (made(rain(), clip, Replace(0.8, 1.2)).samples for clip in (clean, flawed))
+    torch.testing.assert_close(other - 0.1, patch, atol=0.01, rtol=0)
 
 
 def test_extending_goes_past_10_s_and_keeps_the_source(rain):
@@ -182,6 +193,8 @@ def test_a_loop_is_exported_with_its_points_and_stays_seamless_at_another_rate(r
     assert (loop.start, loop.end, loop.loop_type, loop.repetition_count) == (0, 95_999, 0, 0)
     assert struct.unpack_from("<I", file.read_bytes(), 4)[0] == file.stat().st_size - 8
     assert takes.preview(takes.best).loops
+    with pytest.raises(ScoreError, match="loop points"):
+        list(export(takes, [takes.best], tmp_path, Delivery("flac24")))
 
     cosine = replace(tone(100, 1, 44_100), loops=True)
     cosine = replace(cosine, samples=cosine.samples.roll(-110, 1))
@@ -200,7 +213,7 @@ def test_a_weak_variation_resembles_its_source_and_a_full_one_is_a_new_take(mini
     assert distance(weak) < distance(middling) < distance(full)
     assert torch.equal(full.samples, sound.source.deliver(sound.clip(FIRST), True).samples)
     refined = search(sound.edited(take, Vary(0.3)), ANY_REWARD, Plan("refine", 6))
-    assert all(2 * distance(refined.audio(found)) < distance(full) for found in refined.usable)
+    assert [found.round for found in refined.ranked] == [0] * 6  # children would drift away
 
 
 @pytest.mark.parametrize("seconds", [0.2, 3.375, 10])

@@ -1,6 +1,7 @@
 """ComfyUI's own audio models as sources, at a small size, with the host imported in-process."""
 
 import importlib
+import statistics
 import sys
 from functools import cache
 from types import ModuleType, SimpleNamespace
@@ -122,27 +123,40 @@ def test_batch_size_and_the_global_generator_change_nothing(host, name):
     assert sound.denoiser_calls == 3 * 8
 
 
-def roughness():
-    judge = FormulaJudge("x", lambda x: (x[1:] * x[:-1]).sum() / x.square().sum())
-    return single(judge)
+def roughness(sign=1):
+    return single(FormulaJudge(f"x{sign}", lambda x: sign * x.diff().norm() / x.norm()))
 
 
 @every_model
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"naive"}))
-def test_search_raises_a_reward_and_children_differ_under_euler(host, name, method):
+def test_every_method_runs_within_its_budget_and_children_differ_under_euler(host, name, method):
     takes = search(describe(host, name), roughness(), Plan(method, 6))
-    scores = [take.reward for take in takes.usable]
-    assert len(set(scores)) == len(takes.ranked) >= 6
+    assert len({take.reward for take in takes.usable}) == len(takes.ranked) >= 6
     assert takes.nfe == takes.nfe_done <= 6 * 8
-    assert takes.best.reward > torch.tensor([t.reward for t in takes.usable if not t.round]).mean()
     assert any(take.round for take in takes.usable) == (method != "best-of-n")
 
 
-def test_refine_beats_its_founders(host):
-    found = [
-        search(describe(host, sampler="lcm"), roughness(), Plan("refine", 8, s)) for s in range(4)
-    ]
-    assert sum(takes.best.round > 0 for takes in found) >= 3
+@pytest.mark.parametrize("method", ["refine", "evosearch"])
+@pytest.mark.parametrize("sampler", ["euler", "lcm"])
+def test_search_raises_a_reward(host, method, sampler):
+    """From the same founders, the last round goes up for a reward and down for its opposite."""
+    sound, ends = describe(host, sampler=sampler), []
+    sound.source.decode = lambda clean: clean.flatten(1)[:, None]  # an untrained VAE is chaotic
+    for sign in (1, -1):
+        judge = FormulaJudge(f"x{sign}", lambda x, sign=sign: sign * x.mean())
+        ends.append([])
+        for seed in range(3):
+            takes = search(sound, single(judge), Plan(method, 10, seed, matched=False)).usable
+            ends[-1].append(sign * statistics.mean(take.reward for take in takes if take.round))
+    assert all(up > down for up, down in zip(*ends, strict=True))
+
+
+@pytest.mark.parametrize("sampler", ["uni_pc", "dpm_fast", "dpmpp_2m"])
+def test_a_child_of_the_last_step_is_fully_denoised(host, sampler):
+    constant = host.build("Stable Audio 3").model.clone()
+    constant.set_model_sampler_post_cfg_function(lambda step: torch.ones_like(step["denoised"]))
+    latent = describe(host, sampler=sampler, model=constant).latent(FIRST.child(7, 0))
+    assert_close(latent, torch.ones_like(latent))
 
 
 @pytest.mark.parametrize("name", ["Stable Audio Open", "Stable Audio 3"])

@@ -159,6 +159,11 @@ def test_a_picked_child_comes_out_under_any_alpha_with_no_new_search(comfy):
         == child["id"]
     )
 
+    three = change(change(graph, "audition", variations=3), "export", which="variations")
+    outputs, variations = capture(comfy, three, variations=["audition", 1])
+    assert (len(variations), len(outputs["export"]["audio"])) == (3, 3)
+    assert torch.equal(variations[0]["waveform"], picked["waveform"])
+
     free(comfy)  # as after a restart
     calls, _, (outputs, (rebuilt,)) = cost(
         comfy, lambda: capture(comfy, graph, picked=["audition", 0])

@@ -11,6 +11,7 @@ from support.toys import FormulaJudge, mixed, toy_judges, toy_sound
 from score_audio.composite import single
 from score_audio.errors import ScoreError
 from score_audio.ezaudio.schedule import signal_levels
+from score_audio.picks import with_variations
 from score_audio.search import JUDGING_PRICE, nearest_step, recall, search
 from score_audio.settings import MAX_POOL, Plan
 from score_audio.takes import TakeId
@@ -67,13 +68,19 @@ def test_the_rounds_on_ezaudios_schedule():
     sound.source.signal = signal_levels(100)
     takes = search(sound, mixed(toy_judges()), plan()).ranked
     rounds = [[take for take in takes if take.round == round_] for round_ in range(11)]
-    assert [len(made) for made in rounds] == [8, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4]
+    assert [len(made) for made in rounds] == [8, 3, 3, 4, 4, 4, 4, 4, 4, 4, 5]
     levels = [sound.source.signal[made[0].id.fork_step] for made in rounds[1:]]
     assert levels == sorted(levels)
     assert (levels[0], levels[-1]) == pytest.approx((0.75, 0.97), abs=0.01)
     for round_, made in enumerate(rounds[1:], 1):
         best_so_far = [take.id for take in takes if take.round < round_][:2]
         assert {take.id.parent for take in made} == set(best_so_far)
+
+
+def test_variations_come_from_more_than_the_winning_family():
+    takes = search(toy_sound(size=4000), mixed(toy_judges()), plan())
+    assert len({take.id.founder for take in takes.usable[:8]}) == 1
+    assert len({take.id.founder for take in with_variations(takes, 4).variations}) >= 3
 
 
 def test_cheap_children_stop_at_the_pools_limit():

@@ -1,7 +1,6 @@
 // The ranked list: one row per take, with its waveform and raw scores.
 
 import { button, html, setText, svg } from "./dom.js";
-import { evolves } from "./ranking.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
@@ -18,11 +17,11 @@ function waveform(peaks) {
   return html("div", { class: "score-wave" }, svg("svg", frame, svg("path", { d: bars.join("") })));
 }
 
-/** @param {Take} take @param {import("./ranking.js").Result} result */
-function lineage(take, result) {
+/** @param {Take} take @param {import("./ranking.js").Result} result @param {boolean} evolved */
+function lineage(take, result, evolved) {
   if (take.round < 0) return "earlier run";
   if (result.method === null) return take.seconds === null ? "" : `${take.seconds.toFixed(1)} s`;
-  if (!evolves(result) || !result.whole) return "";
+  if (!evolved) return "";
   return take.round ? `round ${take.round}, from ${take.parent}` : "founder";
 }
 
@@ -34,6 +33,7 @@ export class List {
   constructor(result, actions) {
     this.result = result;
     this.labels = [...new Set(result.terms.map((term) => term.label))];
+    this.evolved = result.takes.some((take) => take.round > 0); // so α steered which were made
     this.mixed = result.terms.length > 1;
     /** @type {Map<Take, HTMLElement>} */
     this.rows = new Map(result.takes.map((take) => [take, this.buildRow(take, actions)]));
@@ -59,7 +59,7 @@ export class List {
   buildRow(take, actions) {
     const row = html("div", { class: "score-row", role: "option", "data-take": take.number });
     const variation = this.result.variations.length > 1 ? this.result.variations.indexOf(take.number) + 1 : 0;
-    const notes = [lineage(take, this.result), variation ? `variation ${variation}` : ""].filter(Boolean).join(" · ");
+    const notes = [lineage(take, this.result, this.evolved), variation ? `variation ${variation}` : ""].filter(Boolean).join(" · ");
     const name = html("span", { class: "score-name", title: notes }, html("b", {}, String(take.number)), html("small", {}, notes));
     if (take.rejection) {
       row.classList.add("score-rejected");

@@ -3,7 +3,7 @@
 import { button, html, setText } from "./dom.js";
 import { List } from "./list.js";
 import { Plot } from "./plot.js";
-import { alphasOf, bestByRound, evolves, rank } from "./ranking.js";
+import { alphasOf, bestByRound, rank } from "./ranking.js";
 import { Strip } from "./strip.js";
 
 /**
@@ -122,7 +122,7 @@ export class Panel {
       element.classList.toggle("score-contender", contenders.has(take));
       if (contenders.has(take)) element.style.setProperty("--take", this.colourOf(take));
     });
-    const rise = evolves(result) && result.whole ? bestByRound(ranked) : [];
+    const rise = parts.list.evolved ? bestByRound(ranked) : [];
     const steps = rise.map((reward) => reward.toFixed(2));
     const told = steps.length > 4 ? `over ${steps.length - 1} rounds: ${steps[0]} → ${steps.at(-1)}` : `by round: ${steps.join(" → ")}`;
     setText(this.rise, steps.length ? `Best reward ${told}` : "");
@@ -147,7 +147,7 @@ export class Panel {
     setText(this.output, picked ? `Picked: ${picked.number}` : pick ? "A take is picked" : winner ? `Winner: ${winner.number}` : "");
     this.clear.hidden = !pick;
 
-    const stale = result && evolves(result) && (alphaMoved || result.recalled);
+    const stale = this.parts?.list.evolved && (alphaMoved || result?.recalled);
     const partial = result ? !result.whole : Boolean(pick?.search);
     let notice = "";
     if (this.player.failed(this)) notice = "This preview is gone. Change a setting and run again, or restart ComfyUI.";

@@ -90,11 +90,6 @@ export function winnersAlong(result, alphas, slider) {
   return stretches;
 }
 
-/** Whether α steered which takes were made. @param {Result} result */
-export function evolves(result) {
-  return result.method === "refine" || result.method === "evosearch";
-}
-
 /** The best reward after each round of an evolution. @param {Ranked[]} ranked */
 export function bestByRound(ranked) {
   const rounds = Math.max(...ranked.map((entry) => entry.take.round)) + 1;

@@ -1,5 +1,6 @@
 """The `score-audio` command. Models are imported only once the arguments have been checked."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -7,6 +8,8 @@ from importlib import import_module
 from ..errors import ScoreError
 from .arguments import build_parser
 from .output import note
+
+_CANCELLED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,5 +24,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         note("score-audio: cancelled.")
-        return 130
+        return _CANCELLED
     return 0
+
+
+def program() -> int:
+    if (status := main()) == _CANCELLED:
+        sys.stdout.flush()
+        os._exit(status)  # Python would wait for a download's threads to finish
+    return status

@@ -146,7 +146,7 @@ def _searching(parser: argparse.ArgumentParser) -> None:
         metavar="HZ",
         type=int,
         default=Delivery.sample_rate,
-        help=f"(default: {Delivery.sample_rate}; an edit keeps its own)",
+        help=f"(default: {Delivery.sample_rate}; edit: the source's)",
     )
     add("--keep", metavar="N", type=int, help="write only the best N (default: all; edit: 4)")
     add("--lufs", metavar="L", type=float, help="loudness of the files (default: as judged)")

@@ -2,8 +2,7 @@
 
 from argparse import Namespace
 
-from ..errors import ScoreError
-from ..settings import Edit, Extend, Loop, Replace, Vary
+from ..settings import EXPORT_RATES, Delivery, Edit, Extend, Loop, Replace, Vary
 from .generate import make_takes
 
 
@@ -17,12 +16,14 @@ def _edit(arguments: Namespace) -> Edit:
 
 def run(arguments: Namespace) -> None:
     edit = _edit(arguments)
-    if isinstance(edit, Loop) and arguments.format.startswith("flac"):
-        raise ScoreError("FLAC has no place for loop points. Use --format wav24 or wav16.")
+    if isinstance(edit, Loop):
+        Delivery(arguments.format).require_loop_points()
 
     from ..audio import read_audio
     from ..edit import check_recording
 
     recording = read_audio(arguments.source)
     check_recording(recording)
+    if isinstance(edit, Vary) and arguments.rate is None:  # it is made at the model's rate
+        arguments.rate = min(max(recording.sample_rate, EXPORT_RATES[0]), EXPORT_RATES[1])
     make_takes(arguments, (recording, edit))

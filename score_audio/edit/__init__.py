@@ -23,7 +23,8 @@ def check_recording(recording: Clip) -> None:
     if not channels * frames:
         raise ScoreError("The source audio is empty. Choose a recording with sound in it.")
     check_size("The source audio", channels, frames, recording.sample_rate)
-    if fault := rejection(recording):
+    centred = recording.samples - recording.samples.mean(1, keepdim=True)
+    if fault := rejection(Clip(centred, recording.sample_rate)):
         raise ScoreError(f"The source audio {_REMEDIES[fault]}.")
 
 

@@ -1,7 +1,6 @@
 """Replace, extend and loop: takes that fill a hole in a recording and leave the rest alone."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -23,50 +22,32 @@ class Patched(Source):
 
     def __init__(self, source: Inpainter, recording: Clip, region: Region) -> None:
         self.recording, self.region, self.sample_rate = recording, region, recording.sample_rate
-        self.window = Clip(recording.samples[:, self._source_positions()], self.sample_rate)
+        # A loop's window wraps around. An extension's runs into its hole, where nothing is used.
+        positions = torch.arange(region.window.start, region.window.stop)
+        self.window = recording.samples[:, positions % recording.samples.shape[-1]]
         # From here on, positions count from the start of the window.
         start, stop = (end - region.window.start for end in (region.hole.start, region.hole.stop))
         self.hole = slice(start, stop)
-        self.changed = slice(
-            max(0, start - region.fade), min(stop + region.fade, len(region.window))
-        )
-        surroundings = self._surroundings(self.window)
-        self.has_surroundings = not rejection(surroundings)
-        typical = surroundings if self.has_surroundings else _loudest_second(recording)
-        self.image = Image(typical)
-        typical = self.image.narrowed(typical)
-        self.air, self.gain = Air(typical, source.sample_rate), MODEL_PEAK / typical.peak
+        self.changed = slice(max(0, start - region.fade), min(stop + region.fade, len(positions)))
+        self.offset = recording.samples.mean(1, keepdim=True)  # DC is no part of the sound
         self.ceiling = max(_FULL_SCALE, recording.peak)
 
-        heard = self.image.narrowed(self.window).scaled(self.gain).resampled(source.sample_rate)
-        self.heard_level = self._level(self._fitted(heard))
-        heard = replace(heard, samples=heard.samples.clamp(-1, 1))  # a bang in the hole may be over
+        loudest, typical = _loudest_second(recording, self.offset), self._surroundings()
+        typical = loudest if rejection(typical) else typical
+        self.image = Image(typical)
+        self.air = Air(self.image.narrowed(typical), source.sample_rate)
+        self.gain = MODEL_PEAK / float(loudest.samples.norm(dim=0).max())
+        heard = Clip(_mirrored_into(self.hole, self.window - self.offset), self.sample_rate)
         span = (end / self.sample_rate for end in (self.changed.start, self.changed.stop))
-        self.inner = inner = source.around(heard, *span)
+        self.inner = inner = source.around(self.image.narrowed(heard).scaled(self.gain), *span)
         self.prompt, self.shape, self.signal = inner.prompt, inner.shape, inner.signal
         self.calls_per_step = inner.calls_per_step
         self.advance_bytes, self.decode_bytes = inner.advance_bytes, inner.decode_bytes
 
-    def _source_positions(self) -> Tensor:
-        """Past its end the recording is mirrored, since silence there would read as a fade-out."""
-        length = self.recording.samples.shape[-1]
-        positions = torch.arange(self.region.window.start, self.region.window.stop)
-        if self.region.loops:
-            return positions % length
-        return torch.minimum(positions, 2 * length - 1 - positions).clamp(min=0)
-
-    def _surroundings(self, window: Clip) -> Clip:
-        parts = window.samples[:, : self.changed.start], window.samples[:, self.changed.stop :]
-        return Clip(
-            torch.cat([tapered(part, self.sample_rate) for part in parts], 1), self.sample_rate
-        )
-
-    def _fitted(self, generated: Clip) -> Clip:
-        samples = generated.resampled(self.sample_rate).samples
-        return Clip(samples[:, : len(self.region.window)], self.sample_rate)
-
-    def _level(self, mono: Clip) -> Tensor:
-        return self._surroundings(mono).samples.norm()
+    def _surroundings(self) -> Clip:
+        parts = self.window[:, : self.changed.start], self.window[:, self.changed.stop :]
+        joined = torch.cat([tapered(part - self.offset, self.sample_rate) for part in parts], 1)
+        return Clip(joined, self.sample_rate)
 
     def advance(
         self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]
@@ -78,22 +59,20 @@ class Patched(Source):
         return torch.stack([self._blended(Clip(row, self.inner.sample_rate)) for row in rows])
 
     def _blended(self, generated: Clip) -> Tensor:
-        generated = self._fitted(generated)
-        gain = 1 / self.gain
-        if self.has_surroundings:  # what the codec did to their level, it did to the patch's
-            gain *= float((self.heard_level / self._level(generated)).clamp(0.5, 2))
-        new = self.image.widened(self.air.added_to(generated.scaled(gain)))
-        old, blended = self.window.samples, self.window.samples.clone()
+        generated = generated.resampled(self.sample_rate).scaled(1 / self.gain)
+        old = self.window - self.offset
+        new = self.image.widened(self.air.added_to(generated))[:, : old.shape[-1]]
         fade_in = slice(self.changed.start, self.hole.start)
         fade_out = slice(self.hole.stop, self.changed.stop)
         if self.region.loops:
             new *= levelling(old, new, fade_in, fade_out)
         new *= (self.ceiling / new[:, self.changed].abs().max()).clamp(max=1)
-        blended[:, self.hole] = new[:, self.hole]
         for fade, ends in ((fade_in, (0, 1)), (fade_out, (1, 0))):
             share = torch.linspace(*ends, fade.stop - fade.start)
-            mixed = crossfade(old[:, fade], new[:, fade], share)
-            blended[:, fade] = mixed.clamp(-self.ceiling, self.ceiling)
+            new[:, fade] = crossfade(old[:, fade], new[:, fade], share)
+        blended = self.window.clone()
+        patch = new[:, self.changed] + self.offset
+        blended[:, self.changed] = patch.clamp(-self.ceiling, self.ceiling)
         return blended
 
     def deliver(self, take: Clip, matched: bool) -> Clip:
@@ -108,6 +87,17 @@ class Patched(Source):
         return self.deliver(take, matched=False) if looped else take
 
 
-def _loudest_second(recording: Clip) -> Clip:
-    peak, half = int(recording.mono().samples.abs().argmax()), recording.sample_rate // 2
-    return replace(recording, samples=recording.samples[:, max(0, peak - half) : peak + half])
+def _loudest_second(recording: Clip, offset: Tensor) -> Clip:
+    centred = recording.samples - offset
+    peak, half = int(centred.abs_().amax(0).argmax()), recording.sample_rate // 2
+    around = recording.samples[:, max(0, peak - half) : peak + half]
+    return Clip(around - offset, recording.sample_rate)
+
+
+def _mirrored_into(hole: slice, samples: Tensor) -> Tensor:
+    """The encoder hears into the hole. A flaw there would leak out, and silence read as a fade."""
+    positions = torch.arange(samples.shape[-1])
+    inside = positions[hole]
+    from_before = (2 * inside < hole.start + hole.stop) | (hole.stop == len(positions))
+    positions[hole] = 2 * torch.where(from_before, hole.start, hole.stop) - 1 - inside
+    return samples[:, positions.clamp(0, len(positions) - 1)]

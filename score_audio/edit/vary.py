@@ -18,6 +18,7 @@ class Varied(Source):
         level = math.cos(strength * math.pi / 2)
         steps = range(len(inner.signal) - 1)
         self.skipped = min(steps, key=lambda step: abs(inner.signal[step] - level))
+        self.varies = self.skipped > 0
         self.inner, self.signal = inner, inner.signal[self.skipped :]
         self.prompt, self.shape, self.sample_rate = inner.prompt, inner.shape, inner.sample_rate
         self.calls_per_step = inner.calls_per_step
@@ -26,7 +27,7 @@ class Varied(Source):
     def advance(
         self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]
     ) -> State:
-        if steps.start == 0 and self.skipped:
+        if steps.start == 0 and self.varies:
             x = add_noise(self.latent, self.signal[0], x)
         later = range(steps.start + self.skipped, steps.stop + self.skipped)
         return self.inner.advance(x, later, noise, after_step)

@@ -1,7 +1,7 @@
 """Write takes into a folder, under names made from their prompt."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -45,12 +45,14 @@ def _free_names(folder: Path, stem: str, extension: str) -> Iterator[str]:
 
 
 def write_clips(
-    clips: Iterator[tuple[Clip, dict[str, Any]]], prompt: str, folder: Path, delivery: Delivery
+    clips: Iterable[tuple[Clip, dict[str, Any]]], prompt: str, folder: Path, delivery: Delivery
 ) -> Iterator[Path]:
     """Write each clip with its record."""
     require_writable(folder)
     names = _free_names(folder, stem_for(prompt), container(delivery.encoding))
     for clip, record in clips:
+        if clip.loops:
+            delivery.require_loop_points()
         yield write_new(folder, names, encode(master(clip, delivery), delivery.encoding, record))
 
 

@@ -20,7 +20,7 @@ from .codecs import SAMPLE_RATE, SAMPLES_PER_FRAME
 from .model import EzAudio
 from .transformer import LATENT_CHANNELS, Known, Text, Tokens
 
-_ENCODER_REACH = 2  # frames on each side that a sound leaks into
+_ENCODER_REACH = 2  # frames to each side that hold much of a sound
 
 
 def describe(model: EzAudio, prompt: str, sampling: Sampling, avoid: str = "") -> "EzAudioSource":

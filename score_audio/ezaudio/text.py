@@ -43,9 +43,8 @@ def encode(texts: Sequence[str], width: int, runtime: Runtime) -> list[Tensor]:
     rows = tokenize(texts, width, runtime)
     runtime.progress("Reading the prompt", 0, 1)
     folder = hub.find_folder(runtime, "ezaudio", ENCODERS[width])
-    with reading(folder, "FLAN-T5"):
+    with reading(folder, "FLAN-T5"), torch.inference_mode():
         encoder = load_pretrained(T5EncoderModel, folder).float()
-    with torch.inference_mode():
         encoded = [encoder(torch.tensor([row])).last_hidden_state for row in rows]
     runtime.progress("Reading the prompt", 1, 1)
     return encoded

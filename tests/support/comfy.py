@@ -103,7 +103,7 @@ def start_comfy(base, *flags, python=sys.executable, pack=ROOT):
         )
         try:
             wait_for(is_ready)
-            comfy.at_start = comfy.probe()
+            comfy.at_start, comfy.pid = comfy.probe(), process.pid
             yield comfy
         finally:
             process.kill()

@@ -50,6 +50,14 @@ async def report(request):
     )
 
 
+@PromptServer.instance.routes.post("/score-probe/preview-bytes")
+async def cap_previews(request):
+    """So that a soak with short takes reaches the cap."""
+    (panel,) = [module for name, module in sys.modules.items() if name.endswith(".nodes.panel")]
+    panel._previews().max_bytes = await request.json()
+    return web.json_response(None)
+
+
 class Capture:
     """Saves what a wire carries, exactly."""
 

@@ -1,0 +1,89 @@
+"""Time and memory on the mini models: at ten times the usual size, and over a long queue."""
+
+import argparse
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import soundfile
+
+from score_audio import mini
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.comfy import start_comfy
+from support.graphs import change, search_graph
+
+PREVIEW_BYTES = 4 * 10**6  # in place of 256 MiB, which such short takes would never reach
+GENERATE = "generate rain --model mini --out out"
+RANK = "--prompt rain --clap mini"
+COMMANDS = {
+    "takes": (16, f"{GENERATE} --method best-of-n --seconds 1 --steps 4 --takes {{}}"),
+    "steps": (20, f"{GENERATE} --takes 4 --steps {{}}"),
+    "seconds of a ranked clip": (10, f"rank {{}}.wav {RANK}"),
+    "seconds of an edited clip": (
+        60,
+        "edit {}.wav rain --replace 2 3 --model mini --takes 4 --out out",
+    ),
+}
+
+
+def measure(command: str, folder: Path) -> str:
+    start, peak = time.perf_counter(), 0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with psutil.Popen(
+        [sys.executable, "-m", "score_audio", *command.split()], cwd=folder, **quiet
+    ) as run:
+        while run.poll() is None:
+            peak = max(peak, run.memory_info().rss)
+            time.sleep(0.02)
+    if run.returncode:
+        sys.exit(f"This failed: score-audio {command}")
+    return f"{time.perf_counter() - start:.0f} s, {peak / 1e9:.1f} GB"
+
+
+def sizes(folder: Path) -> None:
+    for seconds in (10, 100, 60, 600):
+        samples = np.random.default_rng(0).normal(0, 0.05, (48_000 * seconds, 2))
+        soundfile.write(folder / f"{seconds}.wav", samples, 48_000, "PCM_24")
+    print("| | usual | ten times |\n|---|---|---|")
+    for name, (usual, command) in COMMANDS.items():
+        cells = [f"{n}: {measure(command.format(n), folder)}" for n in (usual, 10 * usual)]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def queue(folder: Path) -> None:
+    rng, graphs = random.Random(0), []
+    for number in range(200):
+        if number % 4 == 0:
+            prompt = f"{rng.choice(mini.PROMPTS)}, take {number}"
+        if number % 2 == 0:
+            seed = rng.randrange(2**32)
+        graph = search_graph(prompt, seed=seed, method="Refine", takes=5)
+        graphs.append(change(change(graph, "mix", alpha=rng.random()), "sound", seconds=0.5))
+    print("| searches | memory | previews |\n|---|---|---|")
+    with start_comfy(folder) as comfy:
+        comfy.ask("/score-probe/preview-bytes", PREVIEW_BYTES)
+        for done, prompt_id in enumerate([comfy.queue(graph) for graph in graphs], 1):
+            if (status := comfy.finish(prompt_id)["status"])["status_str"] != "success":
+                sys.exit(str(status))
+            if done % 25 == 0:
+                memory = psutil.Process(comfy.pid).memory_info().rss
+                previews = sum(file.stat().st_size for file in folder.glob("temp/score/*.flac"))
+                print(f"| {done} | {memory / 1e9:.2f} GB | {previews / 1e6:.1f} MB |", flush=True)
+
+
+def main() -> None:
+    runs = {"sizes": sizes, "queue": queue}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", choices=runs)
+    with tempfile.TemporaryDirectory() as folder:
+        runs[parser.parse_args().run](Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""What an installer reads, and new installs."""
+
+import ast
+import re
+import subprocess
+import sys
+from importlib.metadata import packages_distributions
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from support.comfy import ROOT
+
+import score_audio
+
+REQUIREMENTS = [Requirement(line) for line in (ROOT / "requirements.txt").read_text().split()]
+
+
+def test_both_lists_agree_and_cannot_downgrade_anything():
+    project = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
+    listed = ast.literal_eval(re.search(r"dependencies = (\[.*?\])", project, re.DOTALL)[1])
+    assert list(map(Requirement, listed)) == REQUIREMENTS
+    assert {rule.operator for needed in REQUIREMENTS for rule in needed.specifier} == {">="}
+
+
+def test_every_library_that_is_imported_is_declared():
+    imported = set()
+    for path in (ROOT / "score_audio").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.split(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                imported.add(node.module.split(".")[0])
+    owners = packages_distributions()
+    needed = {canonicalize_name(owners[name][0]) for name in imported - sys.stdlib_module_names}
+    assert needed == {canonicalize_name(requirement.name) for requirement in REQUIREMENTS}
+
+
+def test_the_version_is_the_changelogs_latest():
+    latest = re.search(r"## (\S+)", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"))[1]
+    assert latest == score_audio.__version__
+    assert f'version = "{latest}"' in (ROOT / "pyproject.toml").read_text(encoding="utf-8")
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+                assert anchor in slugs, (page, anchor)
+
+
+@pytest.mark.install
+@pytest.mark.parametrize(
+    ("route", "python"),
+    [("comfy", "3.11"), ("comfy", "3.13"), ("wheel", "3.13"), ("git", "3.11"), ("lowest", "3.10")],
+)
+def test_a_new_install_runs_and_changes_nothing_that_was_there(route, python):
+    script = ROOT / "scripts/check_installs.py"
+    assert subprocess.call([sys.executable, script, route, "--python", python]) == 0

@@ -1,0 +1,220 @@
+"""Whatever stops a run, and wherever: the message is clear, and the next run is right."""
+
+import errno
+import json
+import struct
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import torch
+from support.comfy import start_comfy
+from support.graphs import capture, change, search_graph
+from support.toys import mixed, noise, toy_judges, toy_sound
+
+from score_audio.composite import composite, single, standardize
+from score_audio.errors import ScoreError
+from score_audio.export.writer import export
+from score_audio.ezaudio import codecs, model, text, transformer
+from score_audio.ezaudio.source import EzAudioSource, describe
+from score_audio.previews import Previews
+from score_audio.rewards import clap
+from score_audio.runtime import Placed, Runtime
+from score_audio.search import search
+from score_audio.settings import Delivery, Plan, Replace, Sampling
+from score_audio.sound import Sound
+
+
+class Cancelled(BaseException):
+    pass
+
+
+@contextmanager
+def patched(owner, name, value):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(owner, name, value)
+        yield
+
+
+@pytest.mark.parametrize("method", ["best-of-n", "evosearch", "refine"])
+def test_a_cancel_at_any_moment_leaves_a_memo_that_gives_the_same_takes(method):
+    plan, reports = Plan(method, 5, matched=False, batch_size=2), []
+    with patched(Runtime, "progress", lambda *report: reports.append(report)):
+        wanted = search(toy_sound(steps=4), mixed(toy_judges()), plan).ranked
+
+    for moment in range(len(reports)):
+        sound, left = toy_sound(steps=4), iter(range(moment))
+
+        def progress(*_, left=left):
+            if next(left, None) is None:
+                raise Cancelled
+
+        with patched(Runtime, "progress", progress), pytest.raises(Cancelled):
+            search(sound, mixed(toy_judges()), plan)
+        assert search(sound, mixed(toy_judges()), plan).ranked == wanted
+
+
+@pytest.fixture(scope="module")
+def job(mini_model, mini_clap, audiobox):
+    """A small repair on the real classes, which passes through every stage."""
+    reward = composite(standardize(single(mini_clap)), standardize(single(audiobox)), 0.5)
+    read = describe(mini_model, "rain", Sampling(0.6, 4, guidance=1))
+
+    def new_sound():
+        source = EzAudioSource(mini_model, read.encoded, read.sampling, "rain", "")
+        return Sound(source, mini_model.runtime)
+
+    def scores(sound):
+        edited = sound.edited(noise(0.2, 24_000), Replace(0.05, 0.15))
+        takes = search(edited, reward, Plan("refine", 5)).ranked
+        return {f"{take.id} {axis}": take.scores[axis] for take in takes for axis in take.scores}
+
+    return new_sound, scores, scores(new_sound())
+
+
+@pytest.mark.parametrize(
+    "stage",
+    ["Making takes", "Decoding", "Scoring with CLAP", "Scoring with Audiobox", "Evolving takes"],
+)
+def test_cancel_at_each_stage(job, stage):
+    new_sound, scores, wanted = job
+
+    def progress(_, now, done, total):
+        if now == stage and done:
+            raise Cancelled
+
+    sound = new_sound()
+    with patched(Runtime, "progress", progress), pytest.raises(Cancelled):
+        scores(sound)
+    assert scores(sound) == pytest.approx(wanted, abs=0.01)
+
+
+def out_of_memory(*_, **__):
+    raise torch.OutOfMemoryError("Allocation on device")  # all that ComfyUI's allocator says
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (Placed, "load"),
+        (codecs.MelCodec, "encode"),
+        (transformer.Transformer, "read"),
+        (transformer.Transformer, "forward"),
+        (codecs.MelCodec, "decode"),
+        (clap.ClapNetwork, "embed_audio"),
+        ("audiobox", "score_windows"),
+    ],
+    ids=lambda value: getattr(value, "__name__", value),
+)
+def test_out_of_memory_at_each_stage(job, owner, name, audiobox):
+    new_sound, scores, wanted = job
+    sound = new_sound()
+    with (
+        patched(audiobox if owner == "audiobox" else owner, name, out_of_memory),
+        pytest.raises(ScoreError, match=r"Out of memory.*Close other programs"),
+    ):
+        scores(sound)
+    assert scores(sound) == pytest.approx(wanted, abs=0.01)
+
+
+def test_too_little_ram_to_load_a_model_is_not_called_damage(mini_model):
+    def too_large(*_, **__):
+        return torch.empty(2**60, dtype=torch.uint8)
+
+    for owner, name, load in [
+        (model, "read_weights", lambda: model.load_ezaudio("mini", mini_model.runtime)),
+        (clap, "load_pretrained", lambda: clap.Clap("mini", mini_model.runtime)),
+        (text, "load_pretrained", lambda: describe(mini_model, "rain", Sampling())),
+    ]:
+        with patched(owner, name, too_large), pytest.raises(ScoreError, match="not enough RAM"):
+            load()
+
+
+def test_a_disk_that_fills_up_halfway_keeps_whole_files_only(tmp_path):
+    takes = search(toy_sound(size=4000), mixed(toy_judges()), Plan("best-of-n", 4))
+    previews, write = Previews(tmp_path / "previews"), Path.write_bytes
+
+    def room_for_two(path, content):
+        if content and len(list(path.parent.iterdir())) >= 2:
+            write(path, content[:100])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    for folder, run, files_afterwards in [
+        (previews.folder, lambda: list(previews.of(takes)), 4),
+        (
+            tmp_path / "out",
+            lambda: list(export(takes, takes.usable, tmp_path / "out", Delivery())),
+            6,
+        ),
+    ]:
+        with (
+            patched(Path, "write_bytes", room_for_two),
+            pytest.raises(ScoreError, match="No space"),
+        ):
+            run()
+        assert [file.stat().st_size > 100 for file in folder.iterdir()] == [True, True]
+        assert len(run()) == 4
+        assert len(list(folder.iterdir())) == files_afterwards
+
+
+REFUSALS = """
+import contextlib, io, json, resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**29, 3 * 2**29))
+from score_audio.cli import main
+for command in json.load(sys.stdin):
+    with contextlib.redirect_stderr(io.StringIO()) as printed:
+        print(main(command), printed.getvalue().splitlines()[-1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_input_past_a_limit_is_refused_within_1_5_gb(tmp_path):
+    sizes = {"long.wav": 2**32 - 100, "huge.csv": 2**33, "huge.json": 2**33}
+    header = struct.pack("<4sI8s", b"RIFF", 2**32 - 108, b"WAVEfmt ")
+    header += struct.pack("<IHHIIHH", 16, 1, 2, 48_000, 192_000, 4, 16)
+    for name, size in sizes.items():
+        with (tmp_path / name).open("wb") as file:
+            file.write(
+                header + b"data" + struct.pack("<I", size % 2**32 - 44) if "wav" in name else b""
+            )
+            file.truncate(size)  # sparse
+    cases = {
+        "generate rain --out o --takes 1000000000": "from 1 to 1024",
+        "generate rain --out o --steps 1000000000": "from 1 to 200",
+        "generate rain --out o --seconds 1e9": "0.5 to 10 s",
+        f"generate {'a' * 10**7} --out o": "limit is 2000",
+        "generate rain --out o --stats huge.json": "too large",
+        "rank long.wav --prompt rain": "600 s",
+        "edit long.wav rain --loop --out o": "600 s",
+        "replay long.wav": "600 s",
+        "evaluate huge.csv --out o": "64 MB",
+    }
+    commands = json.dumps([command.split() for command in cases])
+    printed = subprocess.check_output(
+        [sys.executable, "-c", REFUSALS], input=commands, cwd=tmp_path, text=True
+    )
+    for line, message in zip(printed.splitlines(), cases.values(), strict=True):
+        assert line.startswith("1 score-audio: ")
+        assert message in line
+
+
+@pytest.mark.host
+def test_with_the_hosts_cache_off_results_and_picks_are_the_same(comfy, tmp_path):
+    graph = search_graph("a fire crackling", method="Refine", takes=5)
+    outputs, (wanted,) = capture(comfy, graph, audio=["audition", 0])
+    (result,) = outputs["audition"]["score_takes"]
+    winner = result["takes"][result["variations"][0] - 1]
+    pick = {
+        "version": 1,
+        "take": winner["id"],
+        "sound": result["sound"],
+        "search": result["search"],
+    }
+    picked = change(change(graph, "audition", pick=json.dumps(pick)), "mix", alpha=0.0)
+    with start_comfy(tmp_path, "--cache-none") as forgetful:
+        for run in (graph, picked):
+            _, (found,) = capture(forgetful, run, audio=["audition", 0])
+            torch.testing.assert_close(found["waveform"], wanted["waveform"], atol=2e-3, rtol=0)
