@@ -103,7 +103,7 @@ def test_a_missing_tensor_is_named(released):
 def test_a_clap_folder_must_be_whole_and_must_be_clap(tmp_path):
     folder = shutil.copytree(mini.CLAP, tmp_path / "clap")
     shutil.copy(mini.GENERATOR, folder / "model.safetensors")
-    with pytest.raises(ScoreError, match="no tensor"):
+    with pytest.raises(ScoreError, match="cannot be read as a CLAP model"):
         Clap(folder, RUNTIME)
     (folder / "tokenizer.json").unlink()
     with pytest.raises(ScoreError, match=r"add its tokenizer\.json"):
@@ -280,7 +280,8 @@ def test_downloads_show_progress_then_work_offline_or_say_what_to_put_where(
         == offline[:2]
         == [load_ezaudio(tiny, RUNTIME).fingerprint, mini_clap.fingerprint]
     )
-    assert ["Downloading OpenSound/EzAudio", tiny.stat().st_size, tiny.stat().st_size] in shown
+    whole = 1 if huggingface_hub.__version__.startswith("0.") else tiny.stat().st_size  # or bytes
+    assert ["Downloading OpenSound/EzAudio", whole, whole] in shown
     assert not {"ezaudio_s3_xl.pt", "pytorch_model.bin"} & set(server.asked)
     assert (
         f"huggingface.co/laion/refused/tree/main into {tmp_path / 'models/clap/refused'}"

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from time import monotonic
 
 import torch
@@ -48,8 +48,8 @@ def terminal_runtime(device: str | None, quiet: bool = False) -> Iterator[Runtim
         raise ScoreError(f"The device {device} cannot be used ({first_line(error)}).") from None
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    quiet = quiet or not console.is_terminal
-    with Progress(*columns, console=console, redirect_stdout=False, disable=quiet) as bars:
+    bars = Progress(*columns, console=console, redirect_stdout=False)
+    with bars if console.is_terminal and not quiet else nullcontext():
         yield _TerminalRuntime(device, bars)
 
 
