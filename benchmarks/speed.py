@@ -25,6 +25,7 @@ from score_audio.audio import Clip
 from score_audio.composite import composite, single, standardize
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import EzAudioSource
+from score_audio.ezaudio.transformer import multiply
 from score_audio.rewards.aesthetics import Aesthetics
 from score_audio.rewards.aqa import Aqa
 from score_audio.rewards.clap import Clap
@@ -97,8 +98,13 @@ def step_flops(source: EzAudioSource) -> float:
 
 def matrix_job(device: torch.device, dtype: torch.dtype) -> Job:
     side, count = (2048, 20) if device.type == "cpu" else (8192, 50)
-    a, b, product = torch.randn(3, side, side, device=device, dtype=dtype)
-    return Job(lambda: [torch.mm(a, b, out=product) for _ in range(count)], count, 2 * side**3)
+    a, b = torch.randn(2, 1, side, side, device=device, dtype=dtype)
+
+    def run() -> None:
+        for _ in range(count):
+            multiply(a, b[0])
+
+    return Job(run, count, 2 * side**3)
 
 
 def our_jobs(source: EzAudioSource, judges: list[Judge], takes: int) -> dict[str, Job]:

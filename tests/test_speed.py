@@ -8,7 +8,7 @@ from support.toys import RUNTIME
 
 from score_audio.diffusion import keyed_noise
 from score_audio.errors import ScoreError
-from score_audio.ezaudio import decoding
+from score_audio.ezaudio import decoding, transformer
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import EzAudioSource
 from score_audio.runtime import Runtime
@@ -29,6 +29,15 @@ def test_decoding_in_chunks_equals_diffusers_in_one_piece(frames, checkpoint, mo
     vae = load_ezaudio(checkpoint("tiny"), RUNTIME).codec.load()
     latent = keyed_noise((2, 128, frames), "")
     torch.testing.assert_close(vae.decode(latent), vae.decoder(latent), atol=1e-6, rtol=0)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("shape", [(1, 1, 8), (2, 25, 64), (17, 100, 256)])
+def test_the_product_for_amd_processors_equals_the_plain_one(shape, monkeypatch):
+    monkeypatch.setattr(transformer, "_PREFERS_ONEDNN", True)
+    x, weight, bias = (keyed_noise(size, str(size)) for size in (shape, (48, shape[-1]), (48,)))
+    found = transformer.multiply(x, weight, bias)
+    torch.testing.assert_close(found, x @ weight.T + bias, atol=1e-4, rtol=0)
 
 
 def test_a_take_that_overflows_fp16_is_redone_in_fp32_and_the_others_are_left(checkpoint):

@@ -18,6 +18,9 @@ from torch import Tensor, nn
 
 LATENT_CHANNELS = 128
 TIME_CHANNELS = 256
+# Older versions of torch cannot tell.
+_CPU_NAME = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+_PREFERS_ONEDNN = "AMD" in _CPU_NAME and torch.backends.mkldnn.is_available()
 
 
 @dataclass(frozen=True)
@@ -80,12 +83,22 @@ def convolve(layer: nn.Conv1d, x: Tensor) -> Tensor:
     )
 
 
+def multiply(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """F.linear of (B, T, C). MKL leaves AMD's AVX-512 unused, and oneDNN does not."""
+    suits_onednn = _PREFERS_ONEDNN and x.is_cpu and x.dtype == torch.float32
+    if not suits_onednn or torch.compiler.is_compiling():
+        return F.linear(x, weight, bias)
+    image, kernel = x[None].permute(0, 3, 1, 2), weight[:, :, None, None]
+    product = torch.mkldnn_convolution(image, kernel, bias, (0, 0), (1, 1), (1, 1), 1)
+    return product.permute(0, 2, 3, 1)[0]
+
+
 class Projection(nn.Linear):
     """Computes in its input's dtype, so that weights held in fp16 can serve an fp32 pass too."""
 
     def forward(self, x: Tensor, outputs: slice = slice(None)) -> Tensor:
         bias = None if self.bias is None else self.bias[outputs].to(x.dtype)
-        return F.linear(x, self.weight[outputs].to(x.dtype), bias)
+        return multiply(x, self.weight[outputs].to(x.dtype), bias)
 
 
 class GatedMlp(nn.Module):
