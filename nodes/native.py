@@ -63,9 +63,7 @@ class NativeSource(Source):
         self.schedule = guider.model_patcher.get_model_object("model_sampling")
         listed = _checked(self.sigmas.tolist(), is_flow := isinstance(self.schedule, CONST))
         shares = [1 - sigma if is_flow else 1 for sigma in listed]
-        self.sizes = [
-            math.hypot(*pair) for pair in zip(shares, listed, strict=True)
-        ]  # the host's x
+        self.sizes = list(map(math.hypot, shares, listed))  # of the host's x
         self.signal = [share / size for share, size in zip(shares, self.sizes, strict=True)]
         self.calls_per_step = 1 if math.isclose(getattr(guider, "cfg1", guider.cfg), 1) else 2
         name, self.is_forkable = _identify(sampler)
@@ -213,9 +211,7 @@ def _latent_shape(patcher: Any, title: str, latent: dict[str, Any], vae: Any) ->
     if samples.dim() != latent_format.latent_dimensions + 2:
         raise ScoreError(f"This empty latent is for another kind of model. Use {title}'s own.")
     shape = tuple(comfy.sample.fix_empty_latent_channels(patcher, samples[:1], *ratios).shape[1:])
-    if vae.output_channels > 2 or (vae.latent_channels, vae.latent_dim) != (
-        shape[0],
-        len(shape) - 1,
-    ):
+    fits = (vae.latent_channels, vae.latent_dim) == (shape[0], len(shape) - 1)
+    if vae.output_channels > 2 or not fits:
         raise ScoreError(f"This VAE does not belong to {title}. Wire in the model's own.")
     return shape

@@ -83,16 +83,20 @@ def test_sampling_parity(size, tiny):
     assert_matches(source.decode(state.clean), want["sample.audio"])
 
 
+@pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.005), ("bf16", 0.03)])
-def test_half_precision_is_close_and_keeps_the_stream_in_fp32(precision, tolerance, checkpoint):
-    want = expected("tiny")
-    model = load_ezaudio(checkpoint("tiny"), RUNTIME, precision).transformer.load()
+def test_half_precision_is_close_and_keeps_the_stream_in_fp32(
+    size, precision, tolerance, checkpoint
+):
+    want = expected(size)
+    model = load_ezaudio(checkpoint(size), RUNTIME, precision).transformer.load()
     streams = []
     for block in model.blocks:
         block.register_forward_hook(lambda _, __, output: streams.append(output.dtype))
     modulation = model.modulate(want["dit.t"].reshape(1))[0]
     (velocity,) = model(want["dit.x"], modulation, [model.read(want["dit.text"])])
     error = (velocity - want["dit.v_text"]).norm() / want["dit.v_text"].norm()
+    print(f"{size} {precision}: relative error {error:.1e}")
     assert 1e-5 < error < tolerance
     assert set(streams) == {torch.float32}
 

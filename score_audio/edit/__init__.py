@@ -51,5 +51,5 @@ def edited(source: Source, recording: Clip, edit: Edit) -> Source:
             f"{source.recipe['model']} cannot {edit.mode}, which needs EzAudio's inpainting. "
             "Use Describe Sound with EzAudio, or choose vary."
         )
-    made.recipe = source.recipe | {"edit": describe_edit(recording, edit)}
+    made.recipe = made.recipe | {"edit": describe_edit(recording, edit)}
     return made

@@ -41,7 +41,7 @@ class Patched(Source):
         span = (end / self.sample_rate for end in (self.changed.start, self.changed.stop))
         self.inner = inner = source.around(self.image.narrowed(heard).scaled(self.gain), *span)
         self.prompt, self.shape, self.signal = inner.prompt, inner.shape, inner.signal
-        self.calls_per_step = inner.calls_per_step
+        self.recipe, self.calls_per_step = source.recipe, inner.calls_per_step
         self.advance_bytes, self.decode_bytes = inner.advance_bytes, inner.decode_bytes
 
     def _surroundings(self) -> Clip:

@@ -21,7 +21,7 @@ class Varied(Source):
         self.varies = self.skipped > 0
         self.inner, self.signal = inner, inner.signal[self.skipped :]
         self.prompt, self.shape, self.sample_rate = inner.prompt, inner.shape, inner.sample_rate
-        self.calls_per_step = inner.calls_per_step
+        self.recipe, self.calls_per_step = source.recipe, inner.calls_per_step
         self.advance_bytes, self.decode_bytes = inner.advance_bytes, inner.decode_bytes
 
     def advance(

@@ -18,9 +18,11 @@ from torch import Tensor, nn
 
 LATENT_CHANNELS = 128
 TIME_CHANNELS = 256
-# Older versions of torch cannot tell.
-_CPU_NAME = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
-_PREFERS_ONEDNN = "AMD" in _CPU_NAME and torch.backends.mkldnn.is_available()
+_PREFERS_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and hasattr(torch.cpu, "get_capabilities")  # only recent versions can tell
+    and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+)
 
 
 @dataclass(frozen=True)
@@ -140,8 +142,8 @@ class Attention(nn.Module):
 class SelfAttention(Attention):
     def forward(self, x: Tensor, rope: tuple[Tensor, Tensor]) -> Tensor:
         queries, keys = rotate(self._queries(x), *rope), rotate(self._keys(x), *rope)
-        inputs = [_by_head(part, x.dtype) for part in (queries, keys, self._split(self.to_v(x)))]
-        return self.proj(F.scaled_dot_product_attention(*inputs).transpose(1, 2).flatten(2))
+        q, k, v = (_by_head(part, x.dtype) for part in (queries, keys, self._split(self.to_v(x))))
+        return self.proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
 
 
 class CrossAttention(Attention):
