@@ -8,6 +8,7 @@ import argparse
 import json
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,10 @@ from matplotlib.figure import Figure
 from scipy.stats import sem
 
 from score_audio.search import JUDGING_PRICE
+from score_audio.settings import METHODS
 
 BASELINE = "best-of-n:16"
-STYLES = {
-    "best-of-n": ("Best-of-N", "#0072b2"),
-    "evosearch": ("EvoSearch", "#e69f00"),
-    "refine": ("Refine", "#009e73"),
-}
+COLOURS = {"best-of-n": "#0072b2", "evosearch": "#d55e00", "refine": "#009e73"}
 Row = dict[str, Any]
 
 
@@ -62,7 +60,7 @@ def time_on_l(row: Row) -> float:
 def columns(results: Results, name: str) -> dict[str, str]:
     method, budget = name.split(":")
     cells = {
-        "search": f"{STYLES[method][0]}, {budget}",
+        "search": f"{METHODS[method]}, {budget}",
         "pairs": str(len(results.searches[name])),
         "calls": f"{results.mean(name, lambda row: row['calls']):.1f}",
         "time": f"{results.mean(name, time_on_l):.1f}",
@@ -79,8 +77,8 @@ def columns(results: Results, name: str) -> dict[str, str]:
 
 
 def plot(results: Results, axes: Axes) -> None:
-    for method, (label, colour) in STYLES.items():
-        names = [name for name in results.names if name.startswith(method)]
+    for method, group in groupby(results.names, lambda name: name.split(":")[0]):
+        names, label, colour = list(group), METHODS[method], COLOURS.get(method)
         rewards = [list(map(results.reward, results.searches[name].values())) for name in names]
         times = [results.mean(name, time_on_l) for name in names]
         means, errors = list(map(np.mean, rewards)), list(map(sem, rewards))

@@ -24,6 +24,7 @@ RANK = "--prompt rain --clap mini"
 COMMANDS = {
     "takes": (16, f"{GENERATE} --method best-of-n --seconds 1 --steps 4 --takes {{}}"),
     "steps": (20, f"{GENERATE} --takes 4 --steps {{}}"),
+    "words of the prompt": (3, "generate {words} --model mini --takes 4 --out out"),
     "seconds of a ranked clip": (10, f"rank {{}}.wav {RANK}"),
     "seconds of an edited clip": (
         60,
@@ -52,7 +53,8 @@ def sizes(folder: Path) -> None:
         soundfile.write(folder / f"{seconds}.wav", samples, 48_000, "PCM_24")
     print("| | usual | ten times |\n|---|---|---|")
     for name, (usual, command) in COMMANDS.items():
-        cells = [f"{n}: {measure(command.format(n), folder)}" for n in (usual, 10 * usual)]
+        typed = {n: command.format(n, words=",".join(["rain"] * n)) for n in (usual, 10 * usual)}
+        cells = [f"{n}: {measure(line, folder)}" for n, line in typed.items()]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -90,7 +90,7 @@ class AuditionTakes(io.ComfyNode):
             raise ValueError("Audition Takes got no takes. Wire in SCORE Sampler or Rank Audio.")
         takes = with_variations(with_pick(takes, picked), variations)
         shown = panel.describe(takes, picked, search)
-        audio = [wires.as_audio(takes.audio(take)) for take in takes.variations]
+        audio = [wires.take_as_audio(takes, take) for take in takes.variations]
         # The host unpacks a list once more on its way out of an expansion.
         listed = [audio] if inputs and "held" in inputs else audio
         return io.NodeOutput(audio[0], listed, takes, ui={"score_takes": [shown]})

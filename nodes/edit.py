@@ -32,6 +32,12 @@ def _modes() -> list[io.DynamicCombo.Option]:
                 "start", Replace.start, anywhere, "Where the part to replace starts, in seconds."
             ),
             _time("end", Replace.end, anywhere, "Where it ends, in seconds."),
+            io.Boolean.Input(
+                "old_level",
+                default=Replace.old_level,
+                tooltip="Off matches the surroundings, as a repair should. On is as loud as what "
+                "was there, for a sound that stands out.",
+            ),
         ],
         Extend.mode: [_time("seconds", Extend.seconds, anywhere, "How much to add at the end.")],
         Vary.mode: [strength],
@@ -72,6 +78,6 @@ class EditSound(io.ComfyNode):
         if len(clips) != 1:
             raise ScoreError(f"Edit Sound takes one clip, and its source holds {len(clips)}.")
         edit = EDITS[mode.pop("mode")](**mode)
-        edited = sound.edited(clips[0], edit)
+        edited = sound.edited(clips[0], edit, wires.take_name(source))
         host.runtime().finish()
         return io.NodeOutput(edited)

@@ -139,7 +139,7 @@ class ScoreSampler(io.ComfyNode):
             found = search(sound, reward, plan)
         else:
             found = recall(sound, reward, plan, TakeId.parse(held["take"]), held["alone"])
-        audio = wires.as_audio(found.audio(found.best))
+        audio = wires.take_as_audio(found, found.best)
         latent = {"samples": sound.latent(cast(TakeId, found.best.id))[None].clone()}
         host.show_status(f"Best of {len(found.ranked)}: {found.nfe} calls, {found.nfe_done} new")
         return io.NodeOutput(audio, latent, found)
@@ -203,4 +203,4 @@ class RankAudio(io.ComfyNode):
         ]
         found = rank_clips(given, prompt[0], reward[0], loudness[0] == wires.MATCHED, _IMPORTED)
         host.show_status(f"Ranked {len(given)} clips")
-        return io.NodeOutput(wires.as_audio(found.audio(found.best)), found)
+        return io.NodeOutput(wires.take_as_audio(found, found.best), found)

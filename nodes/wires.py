@@ -3,11 +3,14 @@
 from typing import Any
 
 from comfy_api.latest import io
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from ..score_audio import settings
 from ..score_audio.audio import Clip
 from ..score_audio.composite import loudness_name
 from ..score_audio.errors import ScoreError
+from ..score_audio.picks import source_name
+from ..score_audio.takes import Take, Takes
 
 CATEGORY = "audio/SCORE"
 
@@ -18,11 +21,23 @@ TakesWire = io.Custom("SCORE_TAKES")
 
 Audio = dict[str, Any]
 MATCHED = loudness_name(True)
+_NAMES = WeakTensorKeyDictionary()
 
 
 def as_audio(clip: Clip) -> Audio:
     """A copy, since other packs' nodes may write into what they are given."""
     return {"waveform": clip.samples[None].clone(), "sample_rate": clip.sample_rate}
+
+
+def take_as_audio(takes: Takes, take: Take) -> Audio:
+    audio = as_audio(takes.audio(take))
+    _NAMES[audio["waveform"]] = source_name(takes, take)
+    return audio
+
+
+def take_name(audio: Audio) -> str | None:
+    """The generated take that this is. A node that changes audio makes a tensor with no name."""
+    return _NAMES.get(audio["waveform"])
 
 
 def as_clips(audio: Audio) -> list[Clip]:

@@ -48,14 +48,18 @@ def loudness(clip: Clip) -> float:
 
 def matching_gain(clip: Clip) -> float:
     """Brings the mono mix to the target loudness, or lower where a peak would pass the ceiling."""
-    to_target = from_decibels(TARGET_LUFS - loudness(clip.mono()))
+    return _gain_from(loudness(clip.mono()), clip)
+
+
+def _gain_from(measured: float, clip: Clip) -> float:
+    to_target = from_decibels(TARGET_LUFS - measured)
     return min(to_target, from_decibels(CEILING_DBFS) / clip.peak)
 
 
 def as_output(clip: Clip, matched: bool) -> Clip:
-    """A generated take at the level at which it is judged, turned down if that would clip."""
+    """A generated take at the target loudness or its own, turned down if that would clip."""
     if rejection(clip):
         return Clip(clip.samples.nan_to_num(0, 0, 0).clamp(-1, 1), clip.sample_rate)
     if matched:
-        return clip.scaled(matching_gain(clip))
+        return clip.scaled(_gain_from(loudness(clip), clip))
     return clip.scaled(from_decibels(CEILING_DBFS) / clip.peak) if clip.peak >= 1 else clip

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +33,11 @@ def sound_key(prompt: str, recipe: dict[str, Any] | None, plan: Plan | None) -> 
 
 def key_of(takes: Takes) -> str:
     return sound_key(takes.prompt, takes.recipe, takes.plan)
+
+
+def source_name(takes: Takes, take: Take) -> str | None:
+    """For an edit of a generated take, which is rebuilt only to within rounding."""
+    return f"take {digest([key_of(takes), str(take.id), takes.matched])}" if takes.recipe else None
 
 
 @dataclass(frozen=True)
@@ -68,11 +74,12 @@ def with_variations(takes: Takes, count: int) -> Takes:
     if count == 1:
         return replace(takes, variations=(takes.chosen,))
     better = takes.usable[: max(2 * count, len(takes.usable) // 2)]
-    # An evolution fills the top with one family, so the best of the next few are candidates too.
+    # An evolution fills the top with one family, so the better families each add their best.
     leaders: dict[TakeId | str, Take] = {}
     for take in takes.usable:
         leaders.setdefault(take.id.founder if isinstance(take.id, TakeId) else take.id, take)
-    better += [take for take in list(leaders.values())[:count] if take not in better]
+    families = min(count, math.ceil(len(leaders) / 2))
+    better += [take for take in list(leaders.values())[:families] if take not in better]
     candidates = [takes.chosen, *(take for take in better if take != takes.chosen)]
     sketches = torch.stack([sketch(takes.preview(take)) for take in candidates])
     order = [0]

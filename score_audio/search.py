@@ -30,7 +30,10 @@ def evosearch(pool: Pool) -> None:
     """Finish some founders, then at each level fork the best takes so far into mutated children."""
     steps, budget, evolution = pool.sound.steps, pool.plan.budget, pool.plan.evolution
     if steps < 2:
-        raise ScoreError("EvoSearch needs at least 2 steps. Raise them, or use Best-of-N.")
+        raise ScoreError(
+            "EvoSearch needs at least 2 steps. Raise them or a variation's strength, "
+            "or use Best-of-N."
+        )
     forks = fork_steps(pool.sound.source.signal, evolution.levels)
     # Two at least, or their statistics would have no spread.
     founders = max(2, int(budget * evolution.founder_share + 1e-9))

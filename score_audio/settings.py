@@ -134,6 +134,7 @@ class Replace:
     mode: ClassVar = "replace"
     start: float = 1.0
     end: float = 2.0
+    old_level: bool = False
 
     def __post_init__(self) -> None:
         require_range("The region's start", self.start, (0, MAX_SECONDS), " s")

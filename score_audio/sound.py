@@ -39,11 +39,14 @@ class Sound:
         self._memo: Memo = LRUCache(memo_bytes, _size)
         self._last_edit: Sound | None = None
 
-    def edited(self, recording: Clip, edit: Edit) -> "Sound":
-        """The last edit is kept, because a picked take arrives anew whenever α moves."""
-        last = self._last_edit
-        if last is None or last.source.recipe["edit"] != describe_edit(recording, edit):
-            last = self._last_edit = Sound(edited(self.source, recording, edit), self.runtime)
+    def edited(self, recording: Clip, edit: Edit, name: str | None = None) -> "Sound":
+        """`name` stands for a recording whose samples vary by rounding; others go by their hash.
+
+        The last edit is kept, because a picked take arrives anew whenever α moves.
+        """
+        last, name = self._last_edit, name or recording.digest()
+        if last is None or last.source.recipe["edit"] != describe_edit(edit, name):
+            last = self._last_edit = Sound(edited(self.source, recording, edit, name), self.runtime)
         return last
 
     def cost(self, take: TakeId) -> int:
@@ -110,7 +113,7 @@ class Sound:
         finished: dict[TakeId, State] = {}
 
         def start(take: TakeId) -> Tensor:
-            noise = keyed_noise(self.source.shape, f"{take} start")
+            noise = self._noise(take, "start")
             if take.parent is None:
                 return noise
             parent, signal = parents[take.parent], self.source.signal[fork]
@@ -122,7 +125,7 @@ class Sound:
             done = len(finished) * length
 
             def noise(step: int) -> Tensor:
-                return torch.stack([keyed_noise(self.source.shape, f"{t} {step}") for t in batch])
+                return torch.stack([self._noise(take, step) for take in batch])
 
             def after_step() -> None:
                 nonlocal done
@@ -146,6 +149,12 @@ class Sound:
         for take, state in zip(takes, rows, strict=True):
             finished[take] = state
         return finished
+
+    def _noise(self, take: TakeId, purpose: int | str) -> Tensor:
+        """An edit has noise of its own. With that of the take it edits, it would remake it."""
+        edit = self.source.recipe.get("edit")
+        suffix = f" {edit['source']}" if edit else ""
+        return keyed_noise(self.source.shape, f"{take} {purpose}{suffix}")
 
     def _shelf(self, step: int) -> Memo:
         return self._finished if step == self.steps else self._memo

@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 from support.comfy import HOST, start_comfy  # noqa: E402
-from support.graphs import node, search_graph  # noqa: E402
+from support.graphs import change, export_node, node, search_graph  # noqa: E402
 
 PROMPT = "a dog barking 犬"  # which a Windows pipe cannot encode
 UV = [sys.executable, "-m", "uv"]
@@ -71,13 +71,23 @@ def comfy(new: Environment) -> None:
     lines = (HOST / "requirements.txt").read_text(encoding="utf-8").splitlines()
     new.uv_install(*(n for n in lines if n.strip() and not n.startswith(("#", "comfyui-workflow"))))
     new.pip_install("--requirement", new.clone / "requirements.txt")
-    delivery = {"which": "pick or winner", "folder": "prêt", "format": "WAV 24-bit", "lufs": -23}
-    delivery |= {"sample_rate": "48000", "set_loudness": False}
-    graph = search_graph(PROMPT, method="Refine", takes=5)
-    graph["export"] = node("SCORE_ExportTakes", takes=["audition", 2], **delivery)
+    found = new.versions()
+    if found["numpy"] < "2" or "torchcodec" in found:
+        sys.exit("This check is meant to run beside numpy 2, and with no torchcodec.")
+    graph = search_graph(PROMPT, method="Refine", takes=5) | {"export": export_node(folder="prêt")}
+    looping = {"source": ["sampler", 0], "mode": "loop", "mode.join": 0.3}
+    graph |= {
+        "edit": node("SCORE_EditSound", sound=["sound", 0], **looping),
+        "edits": change(graph, "sampler", sound=["edit", 0], takes=2)["sampler"],
+        "loop": export_node(takes=["edits", 2]),
+    }
     os.environ["PATH"] = str(new.programs)  # so no ffmpeg
     with start_comfy(new.folder / "ComfyUI", python=new.python, pack=new.clone) as server:
-        print(server.run(graph)["export"])
+        documented = {page.stem for page in new.clone.glob("web/docs/*.md")}
+        if missing := documented - server.ask("/object_info").keys():
+            sys.exit(f"These nodes did not load: {missing}")
+        outputs = server.run(graph)
+        print(outputs["export"], outputs["loop"])
 
 
 def wheel(new: Environment) -> None:

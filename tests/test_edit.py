@@ -21,7 +21,7 @@ from score_audio.errors import ScoreError
 from score_audio.export.replay import replay
 from score_audio.export.writer import export
 from score_audio.ezaudio.source import describe
-from score_audio.picks import sketch
+from score_audio.picks import sketch, source_name
 from score_audio.search import search
 from score_audio.settings import Delivery, Extend, Loop, Plan, Replace, Sampling, Vary
 from score_audio.sound import Sound
@@ -45,7 +45,7 @@ def rain(mini_model):
 
 
 def made(sound, recording, edit, take=FIRST):
-    edited = sound.edited(recording, edit)
+    edited = sound.edited(recording, edit, "one name, so one noise")
     return edited.source.deliver(edited.clip(take), matched=True)
 
 
@@ -137,14 +137,36 @@ def test_the_model_continues_what_it_hears(rain):
     assert brightness("lowpass") < brightness("highpass") - 3
 
 
-@pytest.mark.parametrize("room_tone", [0, 0.001, 0.005])
-def test_a_lone_sound_is_replaced_at_its_own_level_whatever_the_room_tone(rain, room_tone):
+@pytest.mark.parametrize(("room_tone", "old_level"), [(0, False), (0.0005, False), (0.005, True)])
+def test_a_lone_sound_is_replaced_at_its_own_level(rain, room_tone, old_level):
     lone = torch.nn.functional.pad(noise(0.5).samples, (48_000, 48_000))
     recording = Clip(lone + room_tone * keyed_noise(lone.shape, ""), 48_000)
-    edited = rain().edited(recording, Replace(0.9, 1.6))
+    edited = rain().edited(recording, Replace(0.9, 1.6, old_level))
     inner = edited.source.inner
     inner.decode = lambda _: tone(seconds=2, rate=24_000, peak=0.9).samples[None]  # at full level
     assert edited.clip(FIRST).peak == pytest.approx(recording.peak, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("edit", "at", "seconds"),
+    [
+        (Replace(1.2, 1.8), 1.5, 0.0005),
+        (Replace(1.2, 1.8), 1.3, 0.3),
+        (Replace(1.2, 1.8), 2.2, 0.0005),
+        (Replace(1.2, 1.8), 4.5, 0.3),
+        (Extend(1), 0.5, 0.3),
+        (Loop(1), 2.5, 0.3),
+    ],
+)
+def test_a_click_or_a_bang_does_not_make_the_patch_in_a_quiet_recording_loud(
+    rain, edit, at, seconds
+):
+    quiet = Clip(0.008 * keyed_noise((1, 120_000), ""), 24_000)
+    flawed, bang = Clip(quiet.samples.clone(), 24_000), tone(4000, seconds, 24_000, 0.9).samples
+    flawed.samples[:, round(at * 24_000) :][:, : bang.shape[1]] = bang
+    edits = [rain().edited(clip, edit, "one name") for clip in (quiet, flawed)]
+    wanted, found = (decibels(e.clip(FIRST).samples[:, e.source.hole]) for e in edits)
+    assert found == pytest.approx(wanted, abs=4)
 
 
 def test_a_flaw_in_the_region_and_a_dc_offset_change_nothing(rain):
@@ -211,7 +233,8 @@ def test_a_weak_variation_resembles_its_source_and_a_full_one_is_a_new_take(mini
     weak, middling, full = (made(sound, take, Vary(strength)) for strength in (0.1, 0.6, 1))
     assert 0 < 2 * distance(weak) < distance(full)
     assert distance(weak) < distance(middling) < distance(full)
-    assert torch.equal(full.samples, sound.source.deliver(sound.clip(FIRST), True).samples)
+    same_seed = sound.edited(take, Vary(1)).clip(TakeId(5, 0))
+    assert distance(same_seed) > 2 * distance(weak)
     refined = search(sound.edited(take, Vary(0.3)), ANY_REWARD, Plan("refine", 6))
     assert [found.round for found in refined.ranked] == [0] * 6  # children would drift away
 
@@ -237,6 +260,15 @@ def test_every_method_searches_an_edit_whose_winner_replays(rain, method, edit, 
     torch.testing.assert_close(
         read_audio(again).samples, read_audio(file).samples, atol=2e-3, rtol=0
     )
+
+
+def test_an_edit_of_a_take_says_that_it_replays_only_in_its_workflow(rain, tmp_path):
+    first = search(rain(), ANY_REWARD, Plan("naive"))
+    sound = rain().edited(first.audio(first.best), Vary(), source_name(first, first.best))
+    takes = search(sound, ANY_REWARD, Plan("naive"))
+    (file,) = export(takes, [takes.best], tmp_path, Delivery())
+    with pytest.raises(ScoreError, match="only its workflow"):
+        replay(file, tmp_path, RUNTIME)
 
 
 def test_the_same_edit_of_the_same_audio_keeps_its_takes(rain):

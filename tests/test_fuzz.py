@@ -13,15 +13,17 @@ from support.toys import FormulaJudge, tone
 
 from score_audio.calibration import read_calibration
 from score_audio.composite import single
+from score_audio.edit import describe_edit
 from score_audio.errors import ScoreError
 from score_audio.export.containers import encode, read_record
 from score_audio.export.replay import read_recorded
 from score_audio.picks import Pick
+from score_audio.settings import Replace
 from score_audio.takes import TakeId
 
 RELEASED = Path(__file__).parent / "fixtures/version-1"
 RECORD = read_record(RELEASED / "take.wav")
-RECORD["recipe"]["edit"] = {"mode": "replace", "start": 0.1, "end": 0.2, "source": "0"}
+RECORD["recipe"]["edit"] = describe_edit(Replace(0.1, 0.2), "0")
 STATISTICS = json.loads((RELEASED / "statistics.json").read_bytes())
 MISSING = object()
 ODD = st.sampled_from([MISSING, None, True, "", "\ud800", -1, 10**400, [], {}, [[]], {"a": None}])

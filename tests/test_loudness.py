@@ -26,9 +26,9 @@ def test_loudness_agrees_with_ffmpeg(clip, tmp_path):
     assert loudness(clip) == pytest.approx(ffmpeg.meter(tmp_path / "a.wav")[0], abs=0.15)
 
 
-@given(st.floats(-35, 20), st.floats(0.01, 2), st.integers(0, 99))
-def test_a_takes_own_level_cannot_matter(decibels, seconds, seed):
-    clip = noise(seconds, 16_000, seed)
+@given(st.floats(-35, 20), st.floats(0.01, 2), st.integers(0, 99), st.integers(1, 2))
+def test_a_takes_own_level_cannot_matter(decibels, seconds, seed, channels):
+    clip = noise(seconds, 16_000, seed, channels)
     matched, from_other_level = (
         as_output(c, True) for c in (clip, clip.scaled(10 ** (decibels / 20)))
     )

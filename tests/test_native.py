@@ -193,6 +193,19 @@ def test_a_sampler_that_cannot_resume_is_refused_by_name_only_where_it_must(host
     assert refused.denoiser_calls == 0
 
 
+@pytest.mark.parametrize(("owner", "method"), [("guider", "sample"), ("vae", "decode")])
+def test_out_of_memory_gets_a_message_and_the_next_run_is_right(host, owner, method, monkeypatch):
+    def out_of_memory(*_, **__):
+        raise torch.OutOfMemoryError("Allocation on device")
+
+    sound = describe(host)
+    with monkeypatch.context() as patch:
+        patch.setattr(getattr(sound.source, owner), method, out_of_memory)
+        with pytest.raises(ScoreError, match="Out of memory"):
+            sound.clip(FIRST)
+    assert torch.equal(sound.clip(FIRST).samples, describe(host).clip(FIRST).samples)
+
+
 def test_loras_and_model_patches_are_in_force(host):
     plain = host.build("Stable Audio 3").model
     with_lora, patched = plain.clone(), plain.clone()

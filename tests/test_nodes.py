@@ -8,7 +8,7 @@ import pytest
 import soundfile
 import torch
 from support.comfy import ROOT, wait_for
-from support.graphs import capture, change, cost, node, rewards, search_graph
+from support.graphs import capture, change, cost, export_node, node, rewards, search_graph
 from support.toys import noise, tone
 
 from score_audio.audio import read_audio
@@ -130,18 +130,7 @@ def test_the_host_can_unload_and_free_every_model(comfy):
 
 def test_a_picked_child_comes_out_under_any_alpha_with_no_new_search(comfy):
     graph = change(search_graph("a rooster crowing", takes=4, method="EvoSearch"), "mix", alpha=0.0)
-    graph |= {
-        "export": node(
-            "SCORE_ExportTakes",
-            takes=["audition", 2],
-            which="pick or winner",
-            folder="picked",
-            format="WAV float",
-            sample_rate="keep",
-            set_loudness=False,
-            lufs=-23,
-        )
-    }
+    graph["export"] = export_node(folder="picked", format="WAV float", sample_rate="keep")
     first = shown(comfy.run(graph))
     child = first["takes"][-1]
     graph = change(change(graph, "audition", pick=pick_of(first, child)), "mix", alpha=1.0)
@@ -192,13 +181,21 @@ def test_a_picked_take_is_varied_and_alpha_stays_free_in_both_searches(comfy):
         "varied": node("SCORE_AuditionTakes", takes=["again", 2], variations=1, pick=""),
     }
     assert 0 < cost(comfy, lambda: comfy.run(graph))[0] < 3 * 8
-    assert cost(comfy, lambda: comfy.run(change(graph, "mix", alpha=0.9)))[:2] == (0, 0)
+    *costs, outputs = cost(comfy, lambda: comfy.run(change(graph, "mix", alpha=0.9)))
+    assert costs == [0, 0]
+
+    # As after a restart, the first pick is rebuilt alone, and so differs by rounding.
+    (varied,) = outputs["varied"]["score_takes"]
+    free(comfy)
+    outputs = comfy.run(change(graph, "varied", pick=pick_of(varied, varied["takes"][2])))
+    (again,) = outputs["varied"]["score_takes"]
+    assert (again["dropped"], [t["id"] for t in again["takes"]]) == (None, ["11:2"])
 
 
 @pytest.mark.edit
 def test_a_pick_does_not_outlive_a_source_file_that_changes(comfy):
     graph = change(search_graph("rain falling"), "sampler", sound=["edit", 0])
-    mode = {"mode": "replace", "mode.start": 1, "mode.end": 1.3}
+    mode = {"mode": "replace", "mode.start": 1, "mode.end": 1.3, "mode.old_level": False}
     graph |= {
         "file": node("LoadAudio", audio="flawed.wav"),
         "edit": node("SCORE_EditSound", sound=["sound", 0], source=["file", 0], **mode),

@@ -81,6 +81,9 @@ def test_variations_come_from_more_than_the_winning_family():
     takes = search(toy_sound(size=4000), mixed(toy_judges()), plan())
     assert len({take.id.founder for take in takes.usable[:8]}) == 1
     assert len({take.id.founder for take in with_variations(takes, 4).variations}) >= 3
+    families = list(dict.fromkeys(take.id.founder for take in takes.usable))
+    chosen = {take.id.founder for take in with_variations(takes, 8).variations}
+    assert chosen <= set(families[:4])
 
 
 def test_cheap_children_stop_at_the_pools_limit():

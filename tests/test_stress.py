@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 import torch
 from support.comfy import start_comfy
-from support.graphs import capture, change, search_graph
+from support.graphs import capture, change, export_node, search_graph
 from support.toys import mixed, noise, toy_judges, toy_sound
 
+from score_audio.audio import read_audio
 from score_audio.composite import composite, single, standardize
 from score_audio.errors import ScoreError
 from score_audio.export.writer import export
@@ -89,6 +90,20 @@ def test_cancel_at_each_stage(job, stage):
     with patched(Runtime, "progress", progress), pytest.raises(Cancelled):
         scores(sound)
     assert scores(sound) == pytest.approx(wanted, abs=0.01)
+
+
+@pytest.mark.host
+@pytest.mark.parametrize("stage", ["Reading the prompt", "", "Writing"])  # "" is the previews
+def test_cancel_before_and_after_the_search(comfy, stage):
+    graph = search_graph(f"sea waves, {stage or 'previews'}")
+    graph["export"] = export_node(which="all takes", folder=f"cancelled {len(stage)}")
+    comfy.ask("/score-probe/cancel-at", stage)
+    messages = comfy.finish(comfy.queue(graph))["status"]["messages"]
+    assert "execution_interrupted" in [kind for kind, _ in messages]
+    shown = comfy.run(graph)["audition"]["score_takes"][0]["takes"]
+    files = [comfy.base / "temp/score" / take["file"] for take in shown]
+    files += (comfy.base / f"output/cancelled {len(stage)}").iterdir()
+    assert [read_audio(file).seconds for file in files] == [1] * (6 + (stage == "Writing"))
 
 
 def out_of_memory(*_, **__):

@@ -127,6 +127,11 @@ def _edit(parser: argparse.ArgumentParser) -> None:
         const=Loop.join,
         help="seconds to remake where the end meets the start (default: %(const)s)",
     )
+    parser.add_argument(
+        "--old-level",
+        action="store_true",
+        help="replace as loud as what was there, not as its surroundings",
+    )
     _searching(parser)
     parser.set_defaults(rate=None, keep=4)  # each file holds the whole recording
 

@@ -2,13 +2,16 @@
 
 from argparse import Namespace
 
+from ..errors import ScoreError
 from ..settings import EXPORT_RATES, Delivery, Edit, Extend, Loop, Replace, Vary
 from .generate import make_takes
 
 
 def _edit(arguments: Namespace) -> Edit:
     if arguments.replace is not None:
-        return Replace(*arguments.replace)
+        return Replace(arguments.replace[0], arguments.replace[1], arguments.old_level)
+    if arguments.old_level:
+        raise ScoreError("--old-level goes with --replace alone. Leave it out.")
     if arguments.extend is not None:
         return Extend(arguments.extend)
     return Loop(arguments.loop) if arguments.vary is None else Vary(arguments.vary)

@@ -28,13 +28,13 @@ def check_recording(recording: Clip) -> None:
         raise ScoreError(f"The source audio {_REMEDIES[fault]}.")
 
 
-def describe_edit(recording: Clip, edit: Edit) -> dict[str, object]:
+def describe_edit(edit: Edit, source_name: str) -> dict[str, object]:
     """What an edit adds to its sound's recipe."""
-    numbers = {name: float(value) for name, value in asdict(edit).items()}
-    return {"mode": edit.mode, **numbers, "source": recording.digest()}
+    values = {k: v if isinstance(v, bool) else float(v) for k, v in asdict(edit).items()}
+    return {"mode": edit.mode, **values, "source": source_name}
 
 
-def edited(source: Source, recording: Clip, edit: Edit) -> Source:
+def edited(source: Source, recording: Clip, edit: Edit, name: str) -> Source:
     if "edit" in source.recipe:
         raise ScoreError(
             "This sound is already an edit. To edit again, take the sound from Describe Sound and "
@@ -51,5 +51,5 @@ def edited(source: Source, recording: Clip, edit: Edit) -> Source:
             f"{source.recipe['model']} cannot {edit.mode}, which needs EzAudio's inpainting. "
             "Use Describe Sound with EzAudio, or choose vary."
         )
-    made.recipe = made.recipe | {"edit": describe_edit(recording, edit)}
+    made.recipe = made.recipe | {"edit": describe_edit(edit, name)}
     return made

@@ -8,13 +8,15 @@ from torch import Tensor
 
 from ..audio import Clip
 from ..diffusion import Inpainter, Source, State, StepNoise
-from ..loudness import rejection
+from ..loudness import SILENCE_DBFS, from_decibels, rejection
 from .blend import Air, Image, crossfade, levelling, tapered
 from .regions import Region
 
 MODEL_PEAK = 0.9  # EzAudio was trained on peak-normalised audio
 LONGEST_LOOPED_PREVIEW = 30  # seconds
 _FULL_SCALE = 0.99
+_CLICK_SECONDS, _CLICK_RATIO = 0.002, 10
+_ROOM_TONE = 0.01  # of the peak of a sound that stands alone in it
 
 
 class Patched(Source):
@@ -32,22 +34,33 @@ class Patched(Source):
         self.offset = recording.samples.mean(1, keepdim=True)  # DC is no part of the sound
         self.ceiling = max(_FULL_SCALE, recording.peak)
 
-        loudest, typical = _loudest_second(recording, self.offset), self._surroundings()
-        typical = loudest if rejection(typical) else typical
-        self.image = Image(typical)
-        self.air = Air(self.image.narrowed(typical), source.sample_rate)
-        self.gain = MODEL_PEAK / float(loudest.samples.norm(dim=0).max())
-        heard = Clip(_mirrored_into(self.hole, self.window - self.offset), self.sample_rate)
+        reference = self._reference()
+        peak = _peak_without_clicks(reference)
+        self.gain = MODEL_PEAK / peak
+        reference = Clip(reference.samples.clamp(-peak, peak), self.sample_rate)
+        self.image = Image(reference)
+        self.air = Air(self.image.narrowed(reference), source.sample_rate)
+        context = _mirrored_into(self.hole, self.window - self.offset).clamp(-peak, peak)
+        heard = Clip(context, self.sample_rate)
         span = (end / self.sample_rate for end in (self.changed.start, self.changed.stop))
         self.inner = inner = source.around(self.image.narrowed(heard).scaled(self.gain), *span)
         self.prompt, self.shape, self.signal = inner.prompt, inner.shape, inner.signal
         self.recipe, self.calls_per_step = source.recipe, inner.calls_per_step
         self.advance_bytes, self.decode_bytes = inner.advance_bytes, inner.decode_bytes
 
-    def _surroundings(self) -> Clip:
-        parts = self.window[:, : self.changed.start], self.window[:, self.changed.stop :]
-        joined = torch.cat([tapered(part - self.offset, self.sample_rate) for part in parts], 1)
-        return Clip(joined, self.sample_rate)
+    def _reference(self) -> Clip:
+        """The audio whose level, image and colour the patch takes on: as a rule, its neighbours."""
+
+        def joined(*parts: slice) -> Clip:
+            pieces = [tapered(self.window[:, p] - self.offset, self.sample_rate) for p in parts]
+            return Clip(torch.cat(pieces, 1), self.sample_rate)
+
+        around = joined(slice(self.changed.start), slice(self.changed.stop, None))
+        whole = joined(slice(self.recording.samples.shape[-1] - self.region.window.start))
+        alone = _peak_without_clicks(around) < _ROOM_TONE * _peak_without_clicks(whole)
+        candidates = [whole] if alone or self.region.old_level else [around, whole]
+        audible = (clip for clip in candidates if not rejection(clip))
+        return next(audible, None) or _loudest_second(self.recording, self.offset)
 
     def advance(
         self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]
@@ -85,6 +98,16 @@ class Patched(Source):
     def preview(self, take: Clip) -> Clip:
         looped = self.region.loops and self.recording.seconds <= LONGEST_LOOPED_PREVIEW
         return self.deliver(take, matched=False) if looped else take
+
+
+def _peak_without_clicks(clip: Clip) -> float:
+    sizes = clip.samples.norm(dim=0)
+    if not len(sizes):
+        return 0.0
+    loudest = sizes.topk(min(len(sizes), round(_CLICK_SECONDS * clip.sample_rate))).values
+    peak, lasting = float(loudest[0]), float(loudest[-1])
+    is_click = peak > _CLICK_RATIO * lasting and lasting > from_decibels(SILENCE_DBFS)
+    return lasting if is_click else peak
 
 
 def _loudest_second(recording: Clip, offset: Tensor) -> Clip:

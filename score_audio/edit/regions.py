@@ -20,6 +20,7 @@ class Region:
     fade: int  # on each side of the hole
     length: int  # of the output
     loops: bool = False
+    old_level: bool = False  # as loud as what was in the hole, not as its surroundings
 
 
 def locate(edit: Replace | Extend | Loop, recording: Clip, window_seconds: float) -> Region:
@@ -35,7 +36,7 @@ def locate(edit: Replace | Extend | Loop, recording: Clip, window_seconds: float
         hole = range(round(edit.start * rate), min(round(edit.end * rate), length))
         span = min(span, length)
         first = min(max(0, (hole.start + hole.stop - span) // 2), length - span)
-        return Region(range(first, first + span), hole, fade, length)
+        return Region(range(first, first + span), hole, fade, length, old_level=edit.old_level)
     if isinstance(edit, Extend):
         _require_room("extension", edit.seconds, window_seconds)
         total = length + round(edit.seconds * rate)

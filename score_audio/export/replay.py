@@ -57,6 +57,11 @@ def _checked(record: dict[str, Any], path: Path) -> Recorded:
     texts += [record["prompt"], record["loudness"], *([edit["source"]] if edit else [])]
     if not all(isinstance(text, str) for text in texts):
         raise TypeError("a number in place of text")
+    if edit and edit["source"].startswith("take "):
+        raise ScoreError(
+            f"{path} is an edit of another take, which only its workflow can rebuild. "
+            "Run that with the same seed and pick."
+        )
     scores = {label: float(score) for label, score in record["scores"].items()}
     return Recorded(
         record | {"prompt": check_prompt(record["prompt"]), "scores": scores},

@@ -254,7 +254,7 @@ def _edit(name: str, caption: str, note: str, mode: str) -> Workflow:
     file = Node("LoadAudio", 140)
     wires = {"sound": (sound.nodes[-1], 0), "source": (file, 0)}
     edit = Group(
-        "Your recording", "#3f789e", [file, Node("SCORE_EditSound", 190, {"mode": mode}, wires)]
+        "Your recording", "#3f789e", [file, Node("SCORE_EditSound", 200, {"mode": mode}, wires)]
     )
     workflow = _search(name, caption, "", edit, _judges(_CLAP), rate="keep")
     workflow.columns[0] = (360, [sound, _read_me(f"{note}\n\n{_TUNE}", 220)])

@@ -62,6 +62,12 @@ def search_graph(prompt, **sampler):
     }
 
 
+def export_node(**changes):
+    inputs = {"takes": ["audition", 2], "which": "pick or winner", "folder": "audio/SCORE"}
+    inputs |= {"format": "WAV 24-bit", "sample_rate": "48000", "set_loudness": False, "lufs": -23}
+    return node("SCORE_ExportTakes", **inputs | changes)
+
+
 def change(graph, name, **inputs):
     return graph | {name: graph[name] | {"inputs": graph[name]["inputs"] | inputs}}
 

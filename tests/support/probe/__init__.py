@@ -58,6 +58,22 @@ async def cap_previews(request):
     return web.json_response(None)
 
 
+@PromptServer.instance.routes.post("/score-probe/cancel-at")
+async def cancel_at(request):
+    """Presses Cancel when the pack next reports this stage."""
+    (host,) = [module for name, module in sys.modules.items() if name.endswith(".nodes.host")]
+    runtime, wanted = host.runtime(), await request.json()
+
+    def progress(stage, done, total):
+        if stage == wanted:
+            del runtime.progress
+            comfy.model_management.interrupt_current_processing()
+        host.HostRuntime.progress(runtime, stage, done, total)
+
+    runtime.progress = progress
+    return web.json_response(None)
+
+
 class Capture:
     """Saves what a wire carries, exactly."""
 
