@@ -257,6 +257,7 @@ def attempts():
 
 online = attempts()
 huggingface_hub.constants.HF_HUB_OFFLINE = True
+getattr(huggingface_hub.utils, "reset_sessions", list)()  # before 1.0, they keep the setting
 print(json.dumps([online, attempts(), Watching.shown, attempt(load_ezaudio, "xl")]))
 """
 

@@ -4,7 +4,6 @@ import ast
 import re
 import subprocess
 import sys
-from importlib.metadata import packages_distributions
 
 import pytest
 from packaging.requirements import Requirement
@@ -31,8 +30,7 @@ def test_every_library_that_is_imported_is_declared():
                 imported |= {alias.name.split(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.level == 0:
                 imported.add(node.module.split(".")[0])
-    owners = packages_distributions()
-    needed = {canonicalize_name(owners[name][0]) for name in imported - sys.stdlib_module_names}
+    needed = {canonicalize_name(name) for name in imported - sys.stdlib_module_names}
     assert needed == {canonicalize_name(requirement.name) for requirement in REQUIREMENTS}
 
 
