@@ -130,6 +130,8 @@ def _lines(text: str, path: Path) -> list[Caption]:
                 f"{path} looks like a table, but no header names its caption column. "
                 'Start it with a line such as "file,caption".'
             )
+    if lines and is_audio(Path(lines[-1])):
+        raise ScoreError(f"{path} lists audio files but no captions. Add a caption column.")
     quoted = re.compile(r'"((?:[^"]|"")*)"')  # as a spreadsheet saves a cell that holds a comma
     return [
         Caption(cell[1].replace('""', '"') if (cell := quoted.fullmatch(line)) else line, ())

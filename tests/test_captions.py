@@ -46,6 +46,7 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
     [
         ("", "no captions"),
         ("name,words\nx,y\n", "no header"),
+        ("file\na.wav\nb.wav\n", "files but no captions"),
         ("file,caption\n", "no captions"),
         ("file,caption\na.wav,rain\nb.wav,\n", "Line 3 .* no caption"),
         ("caption,file\nrain, then wind,a.wav\n", "Line 2 .* quotes"),
