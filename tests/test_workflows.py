@@ -83,7 +83,7 @@ def editing(**mode):
 
 VALUES = {
     "Best result": searching(loudness="matched", method="Refine") | SCORE,
-    "Repair a recording": editing(mode="replace", start=1, end=2),
+    "Repair a recording": editing(mode="replace", start=1, end=2, old_level=False),
     "Seamless loop": editing(mode="loop", join=1),
     "Stable Audio 3 sound effect": DESK
     | SCORE
