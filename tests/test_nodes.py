@@ -28,8 +28,13 @@ def pick_of(result, take):
     )
 
 
+def unload(comfy, **more):
+    comfy.ask("/free", {"unload_models": True, **more})
+    wait_for(lambda: not comfy.ask("/score-probe/pending"), 60)
+
+
 def free(comfy):
-    comfy.ask("/free", {"unload_models": True, "free_memory": True})
+    unload(comfy, free_memory=True)
     wait_for(lambda: comfy.ask("/score-probe?alive")["alive"] == [], 60)
 
 
@@ -121,7 +126,7 @@ def test_the_host_can_unload_and_free_every_model(comfy):
     free(comfy)
     comfy.run(search_graph("a clock ticking", takes=1))
     assert comfy.probe()["loaded"] == ["AesMultiOutput", "ClapNetwork", "MelCodec", "Transformer"]
-    comfy.ask("/free", {"unload_models": True})
+    unload(comfy)
     wait_for(lambda: comfy.probe()["loaded"] == [], 60)
     assert len(shown(comfy.run(search_graph("a clock ticking", takes=2)))["takes"]) == 2
     assert "Transformer" in comfy.ask("/score-probe?alive")["alive"]

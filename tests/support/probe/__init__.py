@@ -50,6 +50,15 @@ async def report(request):
     )
 
 
+@PromptServer.instance.routes.get("/score-probe/pending")
+async def pending(request):
+    """The host's worker sleeps through a /free that arrives while it collects garbage."""
+    queue = PromptServer.instance.prompt_queue
+    with queue.not_empty:
+        queue.not_empty.notify()
+        return web.json_response(queue.get_flags(reset=False))
+
+
 @PromptServer.instance.routes.post("/score-probe/preview-bytes")
 async def cap_previews(request):
     """So that a soak with short takes reaches the cap."""
