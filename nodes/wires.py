@@ -24,20 +24,19 @@ MATCHED = loudness_name(True)
 _NAMES = WeakTensorKeyDictionary()
 
 
-def as_audio(clip: Clip) -> Audio:
-    """A copy, since other packs' nodes may write into what they are given."""
-    return {"waveform": clip.samples[None].clone(), "sample_rate": clip.sample_rate}
-
-
 def take_as_audio(takes: Takes, take: Take) -> Audio:
-    audio = as_audio(takes.audio(take))
-    _NAMES[audio["waveform"]] = source_name(takes, take)
-    return audio
+    """A copy, since other packs' nodes may write into what they are given."""
+    clip = takes.audio(take)
+    waveform = clip.samples[None].clone()
+    if name := source_name(takes, take):
+        _NAMES[waveform] = name, clip.digest()
+    return {"waveform": waveform, "sample_rate": clip.sample_rate}
 
 
 def take_name(audio: Audio) -> str | None:
-    """The generated take that this is. A node that changes audio makes a tensor with no name."""
-    return _NAMES.get(audio["waveform"])
+    """The generated take that this is, unless a node has changed its samples or their rate."""
+    name, digest = _NAMES.get(audio["waveform"], (None, None))
+    return name if name and as_clips(audio)[0].digest() == digest else None
 
 
 def as_clips(audio: Audio) -> list[Clip]:

@@ -198,6 +198,20 @@ def test_a_picked_take_is_varied_and_alpha_stays_free_in_both_searches(comfy):
 
 
 @pytest.mark.edit
+def test_a_take_that_another_node_has_changed_is_edited_anew(comfy):
+    graph = search_graph("a baby crying", takes=1)
+    mode = {"mode": "vary", "mode.strength": 0.7}
+    graph |= {
+        "slowed": node("ProbeSlowed", audio=["sampler", 0]),
+        "edit": node("SCORE_EditSound", sound=["sound", 0], source=["sampler", 0], **mode),
+        "again": change(graph, "sampler", sound=["edit", 0])["sampler"],
+    }
+    for source, seconds in (("sampler", 1), ("slowed", 2)):
+        _, (audio,) = capture(comfy, change(graph, "edit", source=[source, 0]), audio=["again", 0])
+        assert audio["waveform"].shape[-1] == seconds * audio["sample_rate"]
+
+
+@pytest.mark.edit
 def test_a_pick_does_not_outlive_a_source_file_that_changes(comfy):
     graph = change(search_graph("rain falling"), "sampler", sound=["edit", 0])
     mode = {"mode": "replace", "mode.start": 1, "mode.end": 1.3, "mode.old_level": False}

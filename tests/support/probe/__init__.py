@@ -107,6 +107,15 @@ class Batch:
         return (audio | {"waveform": torch.cat([audio["waveform"], audio["waveform"].flip(-1)])},)
 
 
+class Slowed(Batch):
+    """The same tensor, at half its sample rate."""
+
+    FUNCTION = "slow"
+
+    def slow(self, audio):
+        return (audio | {"sample_rate": audio["sample_rate"] // 2},)
+
+
 @functools.cache
 def small_stable_audio():
     return runpy.run_path(Path(__file__).resolve().parents[1] / "small_models.py")[
@@ -134,5 +143,5 @@ class TextEncoder(StableAudio):
 
 
 NODE_CLASS_MAPPINGS = {
-    f"Probe{node.__name__}": node for node in (Capture, Batch, StableAudio, TextEncoder)
+    f"Probe{node.__name__}": node for node in (Capture, Batch, Slowed, StableAudio, TextEncoder)
 }
