@@ -17,11 +17,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import sem
 
+from score_audio.evaluation.figures import METHOD_COLOURS
 from score_audio.search import JUDGING_PRICE
 from score_audio.settings import METHODS
 
 BASELINE = "best-of-n:16"
-COLOURS = {"best-of-n": "#0072b2", "evosearch": "#d55e00", "refine": "#009e73"}
 Row = dict[str, Any]
 
 
@@ -78,7 +78,7 @@ def columns(results: Results, name: str) -> dict[str, str]:
 
 def plot(results: Results, axes: Axes) -> None:
     for method, group in groupby(results.names, lambda name: name.split(":")[0]):
-        names, label, colour = list(group), METHODS[method], COLOURS.get(method)
+        names, label, colour = list(group), METHODS[method], METHOD_COLOURS.get(method)
         rewards = [list(map(results.reward, results.searches[name].values())) for name in names]
         times = [results.mean(name, time_on_l) for name in names]
         means, errors = list(map(np.mean, rewards)), list(map(sem, rewards))

@@ -17,6 +17,7 @@ from .settings import VARIATIONS, Plan
 from .takes import Take, TakeId, Takes
 
 VERSION = 1
+TAKE_PREFIX = "take "  # of an edit's source that is no file
 
 
 def digest(content: object) -> str:
@@ -37,7 +38,8 @@ def key_of(takes: Takes) -> str:
 
 def source_name(takes: Takes, take: Take) -> str | None:
     """For an edit of a generated take, which is rebuilt only to within rounding."""
-    return f"take {digest([key_of(takes), str(take.id), takes.matched])}" if takes.recipe else None
+    identity = [key_of(takes), str(take.id), takes.matched]
+    return TAKE_PREFIX + digest(identity) if takes.recipe else None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,12 @@ from .experiment import Trial
 if TYPE_CHECKING:
     from .results import Results
 
-_COLOURS = {"naive": "#777777", "best-of-n": "#0072b2", "evosearch": "#d55e00", "refine": "#009e73"}
+METHOD_COLOURS = {
+    "naive": "#777777",
+    "best-of-n": "#0072b2",
+    "evosearch": "#d55e00",
+    "refine": "#009e73",
+}
 _MARKERS = {"none": "X", "clap": ">", "pq": "^", "rank": "s", "score": "o"}
 
 
@@ -68,7 +73,7 @@ def scaling(results: "Results", subject: str) -> bytes:
                 _points(results, trials, "nfe")[0],
                 _points(results, trials, metric),
             )
-            colour = _COLOURS[trials[0].row.method]
+            colour = METHOD_COLOURS[trials[0].row.method]
             panel.errorbar(calls, mean, spread, marker="o", capsize=3, color=colour, label=name)
         panel.set(xlabel="denoiser calls per prompt", ylabel=metric.upper())
     panels[1].legend(frameon=False)
@@ -81,10 +86,10 @@ def trade_off(results: "Results", subject: str) -> bytes:
     steered = [t for t in table if (t.row.method, t.row.scheme) == ("evosearch", "score")]
     steered.sort(key=lambda trial: trial.row.alpha)
     path = (_points(results, steered, metric)[0] for metric in ("clap", "pq"))
-    panel.plot(*path, color=_COLOURS["evosearch"], linestyle=":")
+    panel.plot(*path, color=METHOD_COLOURS["evosearch"], linestyle=":")
     for trial in table:
         (x, x_spread), (y, y_spread) = (_points(results, [trial], m)[:, 0] for m in ("clap", "pq"))
-        colour = _COLOURS[trial.row.method]
+        colour = METHOD_COLOURS[trial.row.method]
         panel.errorbar(x, y, y_spread, x_spread, color=colour, alpha=0.25)
         label = trial.row.name.removesuffix(" 0.5") if trial.row.alpha == 0.5 else None
         panel.plot(x, y, _MARKERS[trial.row.scheme], color=colour, markersize=8, label=label)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from ..audio import read_audio
 from ..composite import loudness_name
 from ..errors import MALFORMED, ScoreError, first_line
+from ..picks import TAKE_PREFIX
 from ..runtime import Runtime
 from ..settings import EDITS, Delivery, Edit, Sampling, check_prompt
 from ..sound import Sound
@@ -57,7 +58,7 @@ def _checked(record: dict[str, Any], path: Path) -> Recorded:
     texts += [record["prompt"], record["loudness"], *([edit["source"]] if edit else [])]
     if not all(isinstance(text, str) for text in texts):
         raise TypeError("a number in place of text")
-    if edit and edit["source"].startswith("take "):
+    if edit and edit["source"].startswith(TAKE_PREFIX):
         raise ScoreError(
             f"{path} is an edit of another take, which only its workflow can rebuild. "
             "Run that with the same seed and pick."
