@@ -49,7 +49,7 @@ def set_up(
         judges: list[Judge] = [coarse, closed_form.Nearness("pq", slice(None), runtime)]
         return [name], lambda _: closed_form.Gaussian(*CLOSED_FORMS[name]), judges
     model = load_ezaudio(name, runtime)
-    judges = [Clap("mini" if name == "mini" else CLAP_MODELS[0], runtime), Aesthetics(runtime)]
+    judges = [Clap(CLAP_MODELS[0], runtime), Aesthetics(runtime)]
     return mini.PROMPTS, lambda prompt: describe(model, prompt, model.defaults), judges
 
 
@@ -88,7 +88,7 @@ def run(sound: Sound, judges: list[Judge], plan: Plan) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("model", choices=["mini", "l", "xl", *CLOSED_FORMS])
+    add("model", choices=["mini-2", "l", "xl", *CLOSED_FORMS])
     add("out", type=Path)
     add("--seeds", type=int, nargs=2, default=[0, 4], metavar=("FIRST", "STOP"))
     # EvoSearch first: it stores the states to fork from, and the others reuse its founders.

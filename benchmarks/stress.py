@@ -1,4 +1,4 @@
-"""Time and memory on the mini models: at ten times the usual size, and over a long queue."""
+"""Time and memory on mini-2: at ten times the usual size, and over a long queue."""
 
 import argparse
 import random
@@ -19,16 +19,16 @@ from support.comfy import start_comfy
 from support.graphs import change, search_graph
 
 PREVIEW_BYTES = 4 * 10**6  # in place of 256 MiB, which such short takes would never reach
-GENERATE = "generate rain --model mini --out out"
-RANK = "--prompt rain --clap mini"
+GENERATE = "generate rain --model mini-2 --out out"
+RANK = "--prompt rain"
 COMMANDS = {
     "takes": (16, f"{GENERATE} --method best-of-n --seconds 1 --steps 4 --takes {{}}"),
     "steps": (20, f"{GENERATE} --takes 4 --steps {{}}"),
-    "words of the prompt": (3, "generate {words} --model mini --takes 4 --out out"),
+    "words of the prompt": (3, "generate {words} --model mini-2 --takes 4 --out out"),
     "seconds of a ranked clip": (10, f"rank {{}}.wav {RANK}"),
     "seconds of an edited clip": (
         60,
-        "edit {}.wav rain --replace 2 3 --model mini --takes 4 --out out",
+        "edit {}.wav rain --replace 2 3 --model mini-2 --takes 4 --out out",
     ),
 }
 

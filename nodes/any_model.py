@@ -4,6 +4,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..score_audio.prompts import remarks_on
 from ..score_audio.sound import Sound
 from . import host, wires
 from .native import NativeSource
@@ -46,4 +47,6 @@ class DescribeAnySound(io.ComfyNode):
     @classmethod
     def execute(cls, **inputs: Any) -> io.NodeOutput:
         graph = signature(cls.hidden.dynprompt, cls.hidden.unique_id)
-        return io.NodeOutput(Sound(NativeSource(**inputs, graph=graph), host.runtime()))
+        source = NativeSource(**inputs, graph=graph)
+        host.show_status(" ".join(remarks_on(source.prompt)) or "Done")
+        return io.NodeOutput(Sound(source, host.runtime()))

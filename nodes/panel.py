@@ -8,6 +8,7 @@ import folder_paths
 
 from ..score_audio.picks import Pick, key_of
 from ..score_audio.previews import Preview, Previews
+from ..score_audio.prompts import remarks_on
 from ..score_audio.takes import Take, TakeId, Takes
 from . import host
 
@@ -32,6 +33,8 @@ def describe(takes: Takes, pick: Pick | None, search: str | None) -> dict[str, A
         "recalled": takes.recalled,
         "whole": takes.whole,
         "byRank": takes.reward.by_rank,
+        "matcher": takes.reward.matcher,
+        "remarks": remarks_on(takes.prompt) + takes.remarks,
         "terms": [
             {"label": label, "shares": [share._asdict() for share in term.shares]}
             for label, term in zip(takes.reward.labels, takes.reward.terms, strict=True)
@@ -54,6 +57,8 @@ def _describe_take(
         "rejection": take.rejection,
         "scores": take.scores,
         "parts": take.parts,
+        "flaws": take.flaws,
+        "weakMatch": take.weak_match,
         "file": preview and preview.path.name,
         "seconds": preview and preview.seconds,
         "loopRate": preview and preview.loop_rate,

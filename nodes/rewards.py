@@ -47,8 +47,9 @@ class LoadClapReward(io.ComfyNode):
                 io.Combo.Input(
                     "checkpoint",
                     [*settings.CLAP_MODELS, "mini", *_installed("clap")],
-                    tooltip="Downloaded on first use. mini is a built-in toy that knows ten "
-                    "sounds. Folders and LAION .pt files in models/clap are listed too.",
+                    tooltip="Downloaded on first use; the default is 614 MB. mini is a built-in "
+                    "toy that knows ten sounds. Folders and LAION .pt files in models/clap are "
+                    "listed too.",
                 )
             ],
             outputs=[RewardWire.Output(display_name="reward", tooltip="Prompt match, -1 to 1.")],
@@ -160,7 +161,7 @@ class Standardize(io.ComfyNode):
             node_id="SCORE_Standardize",
             display_name="Standardize",
             category=CATEGORY,
-            description="Puts a reward on a common scale, so that α alone decides the mix.",
+            description="Chooses the scale that a reward is put on before α mixes it.",
             inputs=[
                 RewardWire.Input("reward", tooltip="A single reward, straight from its loader."),
                 io.DynamicCombo.Input(

@@ -11,6 +11,7 @@ from ..score_audio.errors import ScoreError
 from ..score_audio.imported import ImportedJury, rank_clips
 from ..score_audio.jury import Jury
 from ..score_audio.picks import sound_key
+from ..score_audio.prompts import remarks_on
 from ..score_audio.search import recall, search
 from ..score_audio.settings import Evolution, Plan
 from ..score_audio.sound import Sound
@@ -202,5 +203,6 @@ class RankAudio(io.ComfyNode):
             clip for wire in clips.values() for audio in wire for clip in wires.as_clips(audio)
         ]
         found = rank_clips(given, prompt[0], reward[0], loudness[0] == wires.MATCHED, _IMPORTED)
-        host.show_status(f"Ranked {len(given)} clips")
+        remarks = remarks_on(found.prompt) + found.remarks
+        host.show_status(" ".join(remarks) or f"Ranked {len(given)} clips")
         return io.NodeOutput(wires.take_as_audio(found, found.best), found)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from comfy_api.latest import io
 
-from ..score_audio import settings
+from ..score_audio import mini, settings
 from ..score_audio.errors import ScoreError
+from ..score_audio.prompts import remarks_on, require_english
 from ..score_audio.settings import Sampling
 from ..score_audio.sound import Sound
 from ..score_audio.takes import TakeId
@@ -17,7 +18,7 @@ from .wires import CATEGORY, ModelWire, SoundWire, limits
 if TYPE_CHECKING:
     from ..score_audio.ezaudio.model import EzAudio
 
-BUILT_IN = {"EzAudio-L": "l", "EzAudio-XL": "xl", "mini": "mini"}
+BUILT_IN = {"EzAudio-L": "l", "EzAudio-XL": "xl", **{name: name for name in mini.GENERATORS}}
 
 
 def _transformer_files() -> list[str]:
@@ -42,8 +43,9 @@ class LoadEzAudio(io.ComfyNode):
                 io.Combo.Input(
                     "model",
                     [*BUILT_IN, *_transformer_files()],
-                    tooltip="L is the paper's model and XL is larger. mini is a built-in toy that "
-                    "knows ten sounds. Files in models/ezaudio are listed too.",
+                    tooltip="L is the paper's model and XL is larger. mini-2 is a built-in toy "
+                    "that knows ten sounds, and mini its forerunner. Files in models/ezaudio are "
+                    "listed too.",
                 ),
                 io.Combo.Input(
                     "precision",
@@ -71,7 +73,7 @@ class LoadEzAudio(io.ComfyNode):
         named = BUILT_IN.get(model) or host.model_path("ezaudio", model)
         loaded = load_ezaudio(named, host.runtime(), precision, compile)
         host.runtime().finish()
-        if named == "mini":
+        if named in mini.GENERATORS:
             host.show_status("Mini model: ten sounds, rough audio")
         return io.NodeOutput(loaded)
 
@@ -107,7 +109,7 @@ class DescribeSound(io.ComfyNode):
                     "steps",
                     default=Sampling.steps,
                     **limits(settings.STEPS),
-                    tooltip="More steps take longer and may sound cleaner. Use 20 for mini.",
+                    tooltip="More steps take longer and may sound cleaner. Use 20 for mini-2.",
                 ),
                 io.Float.Input(
                     "guidance",
@@ -115,7 +117,7 @@ class DescribeSound(io.ComfyNode):
                     **limits(settings.GUIDANCE),
                     step=0.1,
                     tooltip="How hard takes are pushed towards the prompt. At 1 they cost half as "
-                    "much and avoid has no effect. Use 3 for mini.",
+                    "much and avoid has no effect. Use 3 for mini-2.",
                 ),
                 io.Float.Input(
                     "rescale",
@@ -147,8 +149,9 @@ class DescribeSound(io.ComfyNode):
     def execute(cls, model: "EzAudio", prompt: str, avoid: str, **sampling: Any) -> io.NodeOutput:
         from ..score_audio.ezaudio.source import describe
 
+        require_english(prompt, avoid)
         source = describe(model, prompt, Sampling(**sampling), avoid)
-        host.runtime().finish()
+        host.show_status(" ".join(remarks_on(prompt, avoid)) or "Done")
         return io.NodeOutput(Sound(source, host.runtime()))
 
 

@@ -1,3 +1,3 @@
 """Search for the best sound effect for a prompt, judged by standardized composite rewards."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

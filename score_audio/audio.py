@@ -45,6 +45,15 @@ class Clip:
     def mono(self) -> "Clip":
         return replace(self, samples=self.samples.mean(0, keepdim=True))
 
+    def downmixed(self) -> "Clip":
+        """In mono, with any channel that would cancel the strongest one inverted first."""
+        if len(self.samples) == 1:
+            return self
+        strongest = int(self.samples.var(1, correction=0).argmax())
+        agreement = self.samples @ (self.samples[strongest] - self.samples[strongest].mean())
+        weights = torch.where(agreement < 0, -1.0, 1.0) / len(self.samples)
+        return replace(self, samples=(weights @ self.samples)[None])
+
     def scaled(self, gain: float) -> "Clip":
         return self if gain == 1 else replace(self, samples=self.samples * gain)
 

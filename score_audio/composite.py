@@ -18,6 +18,8 @@ Table = NDArray[np.float64]
 
 TIE = 1e-6
 NO_SPREAD = 1e-5  # equal takes differ by about this much from rounding alone
+_KNOWN_TAKES = 4  # a judge's known spread counts as much as this many takes
+_LEAST_OF_KNOWN = 0.5  # or the rounding between near twins would weigh like a real difference
 
 
 def loudness_name(matched: bool) -> str:
@@ -62,9 +64,11 @@ class Term:
             return scores
         if isinstance(self.statistics, Statistics):
             return (scores - self.statistics.mean) / self.statistics.std
-        if first.std() < NO_SPREAD:
-            return np.zeros_like(scores)
-        return (scores - first.mean()) / first.std()
+        spread = first.std()
+        if known := self.judge.spreads.get(self.axis):
+            pooled = np.average([spread**2, known**2], weights=[len(first), _KNOWN_TAKES]) ** 0.5
+            spread = max(pooled, _LEAST_OF_KNOWN * known)
+        return (scores - first.mean()) / spread if spread >= NO_SPREAD else np.zeros_like(scores)
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,15 @@ class Reward:
             labels.append(f"{term.axis}{nth + 1}" if nth else term.axis)
         return labels
 
+    @property
+    def matcher(self) -> int | None:
+        """The term that tells a library's weak matches from the others."""
+        return next((n for n, term in enumerate(self.terms) if term.judge.embeds), None)
+
+    @property
+    def is_fixed(self) -> bool:
+        return all(isinstance(term.statistics, Statistics) for term in self.terms)
+
     def check(self, prompt: str, matched: bool) -> None:
         """Refuse, before any work, what would make the ranking wrong."""
         for term in self.terms:
@@ -98,11 +111,11 @@ class Reward:
                     f"setting, or calibrate {'without' if matched else 'with'} --as-generated."
                 )
 
-    def parts(self, scores: Table, first: int) -> Table:
-        """What the weights multiply: (takes, terms) ranks or z, by the `first` rows' statistics."""
+    def parts(self, scores: Table, first: Table) -> Table:
+        """What the weights multiply: (takes, terms) ranks or z, by the statistics of `first`."""
         columns = [
-            ranks(column) if self.by_rank else term.standardized(column, column[:first])
-            for term, column in zip(self.terms, scores.T, strict=True)
+            ranks(column) if self.by_rank else term.standardized(column, firsts)
+            for term, column, firsts in zip(self.terms, scores.T, first.T, strict=True)
         ]
         return np.stack(columns, 1)
 
@@ -144,13 +157,10 @@ def composite(
                 "Set every Composite Reward in it to the same aggregation."
             )
         for term in side.terms:
-            if term.statistics is None and not by_rank:
-                raise ScoreError(
-                    f"The {term.axis.upper()} reward is not standardized, so its scale and not α "
-                    "would decide the mix. Put a Standardize between it and Composite Reward, or "
-                    "use rank aggregation."
-                )
-            terms.append(replace(term, shares=(*term.shares, Share(slider, alpha, prompt_side))))
+            # Left raw, a reward's scale and not α would decide the mix.
+            statistics = term.statistics or (None if by_rank else "first takes")
+            shares = (*term.shares, Share(slider, alpha, prompt_side))
+            terms.append(replace(term, statistics=statistics, shares=shares))
     return Reward(tuple(terms), by_rank)
 
 

@@ -86,10 +86,13 @@ def _rank(
             else:
                 yield Entry(key, clip, prompt)
 
-    verdicts = jury.judge([(name, prompt) for name in names], load, reward.judges, matched)
+    # Sorted, since a clip's neighbours in a batch move the last digits of its scores.
+    verdicts = jury.judge([(name, prompt) for name in sorted(names)], load, reward.judges, matched)
     if not verdicts:
         raise ScoreError("None of the files could be read. Use WAV, AIFF, FLAC, Ogg or MP3.")
-    ranked = rank([(name, 0, verdict) for (name, _), verdict in verdicts.items()], reward)
+    judged = [(name, 0, verdicts[name, prompt]) for name in names if (name, prompt) in verdicts]
+    is_the_papers = reward.is_fixed and not matched
+    ranked = rank(judged, reward, sift=not is_the_papers)
 
     def audio(take: Take) -> Clip:
         return read(str(take.id))

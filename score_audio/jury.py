@@ -1,4 +1,4 @@
-"""Put clips before the judges at one loudness, and remember what they said."""
+"""Put clips before the judges, and remember what they said."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -8,8 +8,9 @@ from typing import Generic, NamedTuple, TypeVar
 from cachetools import LRUCache
 
 from .audio import Clip
-from .loudness import matching_gain, rejection
-from .rewards.judge import Judge
+from .flaws import Flaws, unwanted
+from .hearing import hear
+from .rewards.judge import Embedding, Judge
 from .settings import MAX_CLIPS
 
 Key = TypeVar("Key", bound=Hashable)
@@ -27,6 +28,8 @@ class Entry(NamedTuple):
 class Verdict:
     rejection: str | None
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by fingerprint, by axis
+    flaws: Flaws = field(default_factory=dict)
+    embeddings: dict[str, Embedding] = field(default_factory=dict)  # by fingerprint
 
     def of(self, judges: Sequence[Judge]) -> "Verdict":
         """A score that is not finite rejects a clip only for rewards that use that judge."""
@@ -70,9 +73,10 @@ class Jury(Generic[Key]):
 
     def _admit(self, entries: Iterable[Entry], matched: bool) -> Iterator[Entry]:
         for key, clip, prompt in entries:
-            verdict = self._verdicts.setdefault((key, matched), Verdict(rejection(clip)))
-            if not verdict.rejection:
-                yield Entry(key, clip.mono().scaled(matching_gain(clip) if matched else 1), prompt)
+            heard = hear(clip, matched)
+            blank = Verdict(heard.rejection, flaws=unwanted(heard.flaws, prompt))
+            if not self._verdicts.setdefault((key, matched), blank).rejection:
+                yield Entry(key, heard.clip, prompt)
 
     def _score(
         self, judge: Judge, entries: list[Entry], matched: bool, done: int, total: int
@@ -80,9 +84,11 @@ class Jury(Generic[Key]):
         def report() -> None:
             judge.runtime.progress(f"Scoring with {judge.title}", done, total)
 
-        rows = judge.score([e.clip for e in entries], [e.prompt for e in entries], report)
-        for entry, scores in zip(entries, rows, strict=True):
-            self._verdicts[entry.key, matched].scores[judge.fingerprint] = scores
+        rows = judge.listen([e.clip for e in entries], [e.prompt for e in entries], report)
+        for entry, (scores, embedding) in zip(entries, rows, strict=True):
+            verdict = self._verdicts[entry.key, matched]
+            verdict.scores[judge.fingerprint] = scores
+            verdict.embeddings[judge.fingerprint] = embedding
             done += 1
             report()
 

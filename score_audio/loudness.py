@@ -1,4 +1,4 @@
-"""The level at which a take is judged and heard, and the takes that are not judged at all."""
+"""Loudness, and the level at which a take is delivered."""
 
 import math
 
@@ -18,13 +18,11 @@ def from_decibels(decibels: float) -> float:
 
 
 def rejection(clip: Clip) -> str | None:
-    """Why a clip must not be judged. Audiobox rates silence above most real sounds."""
+    """Why a clip has no level to speak of."""
     if not clip.samples.isfinite().all():
         return "not finite"
     if clip.peak < from_decibels(SILENCE_DBFS):
         return "silent"
-    if clip.mono().peak < from_decibels(SILENCE_DBFS):
-        return "silent in mono"
     return None
 
 
@@ -46,13 +44,9 @@ def loudness(clip: Clip) -> float:
     return float(meter.integrated_loudness(samples)) + 20 * math.log10(peak)
 
 
-def matching_gain(clip: Clip) -> float:
-    """Brings the mono mix to the target loudness, or lower where a peak would pass the ceiling."""
-    return _gain_from(loudness(clip.mono()), clip)
-
-
-def _gain_from(measured: float, clip: Clip) -> float:
-    to_target = from_decibels(TARGET_LUFS - measured)
+def matching_gain(clip: Clip, measured: Clip | None = None) -> float:
+    """Brings the clip, or this mix of it, to the target, or lower if it would pass the ceiling."""
+    to_target = from_decibels(TARGET_LUFS - loudness(measured or clip))
     return min(to_target, from_decibels(CEILING_DBFS) / clip.peak)
 
 
@@ -61,5 +55,5 @@ def as_output(clip: Clip, matched: bool) -> Clip:
     if rejection(clip):
         return Clip(clip.samples.nan_to_num(0, 0, 0).clamp(-1, 1), clip.sample_rate)
     if matched:
-        return clip.scaled(_gain_from(loudness(clip), clip))
+        return clip.scaled(matching_gain(clip))
     return clip.scaled(from_decibels(CEILING_DBFS) / clip.peak) if clip.peak >= 1 else clip

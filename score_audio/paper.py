@@ -5,8 +5,9 @@ from typing import Literal
 
 from .composite import Reward, Statistics, composite
 
-# The paper does not print its statistics. The means are its naive row; the spreads are estimates.
-ESTIMATED_STATISTICS = {"clap": Statistics(0.65, 0.10), "pq": Statistics(5.73, 0.80)}
+# The paper does not print its own. These are the default CLAP's and Audiobox's on 18 clips of
+# EzAudio-XL; docs/reproducing.md has the method.
+ESTIMATED_STATISTICS = {"clap": Statistics(0.686, 0.125), "pq": Statistics(5.67, 0.67)}
 METRICS = ("fd", "is", "clap", "aqa", "pq", "cu", "ce")
 MATCHED_LOUDNESS = False  # it judges takes as generated
 

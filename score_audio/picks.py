@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .audio import Clip
 from .errors import MALFORMED, ScoreError, require_count
-from .loudness import matching_gain
+from .loudness import as_output
 from .settings import VARIATIONS, Plan
 from .takes import Take, TakeId, Takes
 
@@ -96,7 +96,7 @@ def sketch(clip: Clip) -> Tensor:
     """A coarse mel spectrogram at matched loudness: timbre and timing, but not level."""
     import torchaudio
 
-    samples = clip.mono().scaled(matching_gain(clip)).resampled(24_000).samples
+    samples = as_output(clip.downmixed(), matched=True).resampled(24_000).samples
     mel = torchaudio.transforms.MelSpectrogram(24_000, 1024, n_mels=32, pad_mode="constant")(
         samples
     )

@@ -52,8 +52,9 @@ class Previews:
             excess -= preview.size
 
     def _write(self, name: str, clip: Clip) -> Preview:
-        heard = clip.scaled(matching_gain(clip))
-        heard = heard.mono() if len(clip.samples) > 2 else heard
+        mono = clip.downmixed()
+        heard = mono if len(clip.samples) > 2 else clip
+        heard = heard.scaled(matching_gain(heard, mono))
         heard = heard.resampled(min(clip.sample_rate, 48_000))
         buffer = io.BytesIO()
         soundfile.write(buffer, heard.samples.T.numpy(), heard.sample_rate, "PCM_16", format="FLAC")

@@ -34,8 +34,8 @@ METHODS = {"refine": "Refine", "best-of-n": "Best-of-N", "evosearch": "EvoSearch
 PRECISIONS = ("auto", "fp16", "bf16", "fp32")
 AESTHETIC_AXES = ("pq", "cu", "ce", "pc")
 CLAP_MODELS = (
-    "laion/clap-htsat-unfused",
     "laion/clap-htsat-fused",
+    "laion/clap-htsat-unfused",
     "laion/larger_clap_general",
     "lukewys/laion_clap/630k-audioset-best.pt",
 )

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,9 @@ import numpy as np
 from .audio import Clip
 from .composite import Reward, best_first
 from .errors import AllRejected, ScoreError
+from .flaws import QUALITY_AXES
 from .jury import Verdict
+from .matching import LEAST_MATCH, weak_matches
 from .settings import MAX_ROUNDS, Plan
 
 EARLIER_RUN = -1  # the round of a take that was carried over into a pool
@@ -76,6 +78,8 @@ class Take:
     scores: dict[str, float] = field(default_factory=dict)  # raw, by label
     parts: tuple[float, ...] = ()  # per term: z, or rank
     reward: float | None = None
+    flaws: tuple[str, ...] = ()  # they count against its quality in `parts`, but not in `scores`
+    weak_match: bool = False  # of a library's clips
 
 
 @dataclass(frozen=True)
@@ -109,14 +113,27 @@ class Takes:
     def usable(self) -> list[Take]:
         return [take for take in self.ranked if not take.rejection]
 
+    @property
+    def remarks(self) -> list[str]:
+        """On the result. Those on the prompt alone can be made before any work."""
+        if (matcher := self.reward.matcher) is None:
+            return []
+        if max(take.scores[self.reward.labels[matcher]] for take in self.usable) >= LEAST_MATCH:
+            return []
+        return ["CLAP hears the prompt in none of these, so their order says little about it."]
 
-def rank(judged: Sequence[tuple[TakeId | str, int, Verdict]], reward: Reward) -> list[Take]:
-    """Order (id, round, verdict) triples. Round 0 holds the first takes, and comes first."""
-    numbered = list(enumerate(judged, 1))
-    rejected = [
-        Take(id_, n, round_, v.rejection) for n, (id_, round_, v) in numbered if v.rejection
-    ]
-    valid = [(id_, n, round_, v) for n, (id_, round_, v) in numbered if not v.rejection]
+
+def rank(
+    judged: Sequence[tuple[TakeId | str, int, Verdict]], reward: Reward, sift: bool = False
+) -> list[Take]:
+    """Order (id, round, verdict) triples. With `sift`, weak matches follow all the others."""
+    # Imported clips go by name, so that the order in which they came never breaks a tie.
+    blanks = sorted(
+        ((Take(id_, n, round_, v.rejection), v) for n, (id_, round_, v) in enumerate(judged, 1)),
+        key=lambda blank: blank[0].id if isinstance(blank[0].id, str) else "",
+    )
+    rejected = [take for take, _ in blanks if take.rejection]
+    valid = [(take, verdict) for take, verdict in blanks if not take.rejection]
     if not valid:
         reasons = Counter(take.rejection for take in rejected)
         raise AllRejected(
@@ -124,16 +141,34 @@ def rank(judged: Sequence[tuple[TakeId | str, int, Verdict]], reward: Reward) ->
             "For generated takes try another prompt or seed; for recordings check that they hold "
             "sound."
         )
-    scores = np.array(
-        [[v.scores[term.judge.fingerprint][term.axis] for term in reward.terms] for *_, v in valid]
-    )
-    parts = reward.parts(scores, first=sum(round_ == 0 for _, _, round_, _ in valid))
+    terms, labels, matcher = reward.terms, reward.labels, reward.matcher if sift else None
+    scores = np.array([[v.scores[t.judge.fingerprint][t.axis] for t in terms] for _, v in valid])
+    weak = np.zeros(len(valid), bool)
+    if matcher is not None:
+        embeddings = [v.embeddings[terms[matcher].judge.fingerprint] for _, v in valid]
+        weak = weak_matches(scores[:, matcher], np.stack(embeddings))
+    costs = [sum(verdict.flaws.values()) for _, verdict in valid]
+    net = scores - np.outer(costs, [term.axis in QUALITY_AXES for term in terms])
+    parts = reward.parts(net, first=net[~weak & [take.round == 0 for take, _ in valid]])
     rewards = reward.combine(parts).tolist()
-    labels = reward.labels
     takes = [
-        Take(id_, n, round_, None, dict(zip(labels, raw, strict=True)), tuple(part), total)
-        for (id_, n, round_, _), raw, part, total in zip(
-            valid, scores.tolist(), parts.tolist(), rewards, strict=True
+        replace(
+            take,
+            scores=dict(zip(labels, scores[row].tolist(), strict=True)),
+            parts=tuple(parts[row].tolist()),
+            reward=rewards[row],
+            flaws=tuple(verdict.flaws),
+            weak_match=bool(weak[row]),
         )
+        for row, (take, verdict) in enumerate(valid)
     ]
-    return [takes[index] for index in best_first(rewards)] + rejected
+    if matcher is None or terms[matcher].weight == 0:
+        return _ordered(takes, lambda take: take.reward) + rejected
+    # How well the wrong sound was recorded does not matter, so those go by their match alone.
+    ahead = _ordered([t for t in takes if not t.weak_match], lambda take: take.reward)
+    behind = _ordered([t for t in takes if t.weak_match], lambda t: t.scores[labels[matcher]])
+    return ahead + behind + rejected
+
+
+def _ordered(takes: list[Take], measure: Callable[[Take], Any]) -> list[Take]:
+    return [takes[index] for index in best_first(list(map(measure, takes)))]

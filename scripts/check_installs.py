@@ -54,7 +54,7 @@ class Environment:
 
     def generate(self) -> None:
         """Outside the clone, with no other program on the path; then again with no network."""
-        command = [self.programs / "score-audio", "generate", PROMPT, "--model", "mini"]
+        command = [self.programs / "score-audio", "generate", PROMPT, "--model", "mini-2"]
         command += ["--takes", "5", "--steps", "6", "--seconds", "1", "--out"]
         variables = os.environ | {"PATH": str(self.programs), "PYTHONIOENCODING": "cp1252"}
         with socket.socket() as deaf:

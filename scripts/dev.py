@@ -1,6 +1,6 @@
 """Set up a virtual environment in .venv, then run something in it. Needs only Python.
 
-demo   a search on the mini models, written to takes/
+demo   a search on mini-2 with both real judges, written to takes/
 test   the tests; further arguments go to pytest
 setup  only install what the tests need
 """
@@ -81,7 +81,16 @@ def main() -> int:
     arguments, more = parser.parse_known_args()
     install_library()
     if arguments.task == "demo":
-        search = ["generate", "a dog barking", "--model", "mini", "--takes", "8", "--out", "takes"]
+        search = [
+            "generate",
+            "a dog barking",
+            "--model",
+            "mini-2",
+            "--takes",
+            "8",
+            "--out",
+            "takes",
+        ]
         return subprocess.call([PYTHON, "-m", "score_audio", *search, *more], cwd=ROOT)
     install_test_tools()
     if arguments.task == "test":

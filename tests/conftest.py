@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """A folder with esc10/ and audiocaps/, which are not ours to ship."""
+    """A folder with esc10/, ezaudio/samples/ and audiocaps/, which are not ours to ship."""
     folder = os.environ.get("SCORE_TEST_DATA")
     if not folder or not Path(folder, "esc10").is_dir():
         missing("the ESC-10 recordings in $SCORE_TEST_DATA/esc10")
@@ -48,6 +48,14 @@ def mini_clap():
     from score_audio.rewards.clap import Clap
 
     return Clap("mini", RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def clap():
+    from score_audio.rewards.clap import Clap
+    from score_audio.settings import CLAP_MODELS
+
+    return Clap(CLAP_MODELS[0], RUNTIME)
 
 
 @pytest.fixture(scope="session")

@@ -102,7 +102,7 @@ def test_a_missing_tensor_is_named(released):
 
 def test_a_clap_folder_must_be_whole_and_must_be_clap(tmp_path):
     folder = shutil.copytree(mini.CLAP, tmp_path / "clap")
-    shutil.copy(mini.GENERATOR, folder / "model.safetensors")
+    shutil.copy(mini.GENERATORS["mini"], folder / "model.safetensors")
     with pytest.raises(ScoreError, match="cannot be read as a CLAP model"):
         Clap(folder, RUNTIME)
     (folder / "tokenizer.json").unlink()

@@ -1,6 +1,7 @@
 """The command line, on the mini models and real Audiobox weights."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -10,11 +11,14 @@ import numpy as np
 import pytest
 import soundfile
 from safetensors.torch import load_file, save_file
+from support import twins
+from support.recordings import esc10
 from support.toys import noise, tone
 
 from score_audio import mini
 from score_audio.audio import read_audio
 from score_audio.cli import main
+from score_audio.export.containers import read_record
 from score_audio.loudness import loudness
 
 
@@ -41,12 +45,16 @@ def save(path, clip, **options):
 
 
 def test_generate_writes_ranked_takes_that_rank_and_replay_agree_with(cli, tmp_path):
-    printed = cli("generate 'a dog barking' --model mini --takes 3 --out out")
+    printed = cli("generate 'a dog barking' --model mini-2 --takes 3 --out out")
     listing = json.loads((tmp_path / "out/takes.json").read_text())
     takes = listing["takes"]
     assert listing["nfe"] == 3 * 20 * 2
-    z = {axis: np.array([take["scores"][axis] for take in takes]) for axis in ("clap", "pq")}
-    z = {axis: (scores - scores.mean()) / scores.std() for axis, scores in z.items()}
+    assert listing["rewards"][0]["checkpoint"] == "laion/clap-htsat-fused"
+    assert [take["flaws"] for take in takes] == [[]] * 3
+    z = {}
+    for axis, known in {"clap": 0.07, "pq": 0.6}.items():
+        scores = np.array([take["scores"][axis] for take in takes])
+        z[axis] = (scores - scores.mean()) / np.sqrt((3 * scores.var() + 4 * known**2) / 7)
     rewards = [take["reward"] for take in takes]
     assert (
         rewards == sorted(rewards, reverse=True) == pytest.approx(list((z["clap"] + z["pq"]) / 2))
@@ -60,9 +68,9 @@ def test_generate_writes_ranked_takes_that_rank_and_replay_agree_with(cli, tmp_p
         assert clip.peak < 0.9
         assert loudness(clip) < -22.9
         assert take["file"] in printed.out
-    assert "mini models, not EzAudio" in printed.err
+    assert "a mini model, not EzAudio" in printed.err
 
-    ranked = json.loads(cli("rank out --prompt 'a dog barking' --clap mini --json").out)["takes"]
+    ranked = json.loads(cli("rank out --prompt 'a dog barking' --json").out)["takes"]
     again = {take["file"][len("out/") :]: take["scores"] for take in ranked}
     for take in takes:
         assert again[take["file"]] == pytest.approx(take["scores"], abs=0.05)
@@ -153,6 +161,35 @@ def test_rank_reads_every_format_and_names_what_it_skips(tmp_path):
     assert "Skipped: broken.wav" in done.stderr
 
 
+def test_rank_marks_flaws_and_weak_matches_and_remarks_on_the_prompt(cli, tmp_path, shared_data):
+    (dog, _), (rain, _) = esc10(shared_data, slice(1))[:2]
+    save(tmp_path / "in/dog.wav", read_audio(dog))
+    save(tmp_path / "in/rain.wav", read_audio(rain))
+    save(tmp_path / "in/hum.wav", twins.DAMAGE["50 Hz buzz"](read_audio(rain).scaled(0.5)))
+    printed = cli("rank in --prompt '(rain:1.8), but no music'")
+    names = [line.split("in" + os.sep)[1].strip() for line in printed.out.splitlines()[2:]]
+    assert names == ["rain.wav", "hum.wav (hum)", "dog.wav (weak match)"]
+    assert ("avoid" in printed.err, "Weights" in printed.err) == (True, True)
+
+
+def test_an_evaluation_resumes_with_the_statistics_that_it_began_with(cli, tmp_path):
+    (tmp_path / "prompts.txt").write_text("rain\nsea waves\n")
+    command = "evaluate prompts.txt --model mini --takes 4 --seeds 1 --steps 2 --seconds 0.5"
+    command += " --matched --out run"
+    cli(command)
+    run, first, second = (
+        tmp_path / "run" / name for name in ("run.json", "records/00000.json", "records/00001.json")
+    )
+    earlier = {"clap": [0.65, 0.1], "pq": [5.73, 0.8]}
+    run.write_text(json.dumps(json.loads(run.read_text()) | {"statistics": earlier}))
+    first.write_text(first.read_text().replace('"judging": 2, ', ""))
+    second.unlink()
+    assert "1 of the prompts were judged by an earlier release" in cli(command).out
+    winner = json.loads(second.read_text())["seeds"][0]["winners"]["Best-of-N, SCORE @4"]
+    rewards = read_record(tmp_path / "run" / winner["file"])["rewards"]
+    assert all(list(r["statistics"].values()) == earlier[r["label"]] for r in rewards)
+
+
 def test_file_names_stay_text_in_the_table(cli, tmp_path):
     save(tmp_path / "[red]rain.wav", noise(0.5))
     assert (
@@ -199,6 +236,9 @@ def test_calibrated_statistics_are_used_and_belong_to_their_checkpoint_and_loudn
         ("generate rain --out o --alpha half", "invalid float"),
         ("generate ' ' --out o", "empty"),
         (f"generate '{'rain ' * 120}' --out o --model mini", "Shorten"),
+        ("generate 狗在叫 --out o", "only English"),
+        ("generate rain --avoid 音乐 --out o", "only English"),
+        ("rank . --prompt дождь", "only English"),
         ("generate rain --out o --seconds 20", "0.5 to 10 s"),
         ("generate rain --out o --takes 1000000", "from 1 to 1024"),
         ("generate rain --out o --takes 3 --method evosearch", "Best-of-N"),

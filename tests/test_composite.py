@@ -14,12 +14,13 @@ CE = single(FormulaJudge("ce", None))
 
 def rewards(reward, rows):
     scores = np.array(rows, dtype=float)
-    return reward.combine(reward.parts(scores, len(scores))).tolist()
+    return reward.combine(reward.parts(scores, scores)).tolist()
 
 
 def test_the_papers_equations():
+    clap, pq = (single(term.judge) for term in known_spreads().terms)
     reward = composite(
-        standardize(CLAP, Statistics(0.65, 0.1)), standardize(PQ, Statistics(5.73, 0.8)), 0.25
+        standardize(clap, Statistics(0.65, 0.1)), standardize(pq, Statistics(5.73, 0.8)), 0.25
     )
     assert rewards(reward, [[0.75, 4.13]]) == pytest.approx([0.25 * 1 + 0.75 * -2])
 
@@ -63,6 +64,35 @@ def test_one_take_or_no_spread_gives_zero():
     assert rewards(reward, [[0.4, 6], [0.4 + 1e-7, 7]]) == pytest.approx([-0.5, 0.5])
 
 
+def known_spreads():
+    judges = toy_judges()
+    judges[0].spreads, judges[1].spreads = {"clap": 0.07}, {"pq": 0.6}
+    return mixed(judges)
+
+
+def test_of_two_takes_the_larger_gap_wins_in_either_order():
+    for better, worse in [([0.5, 5.0], [0.1, 5.5]), ([0.40, 7.0], [0.42, 5.0])]:
+        assert best_first(rewards(known_spreads(), [better, worse])) == [0, 1]
+        assert best_first(rewards(known_spreads(), [worse, better])) == [1, 0]
+
+
+@pytest.mark.parametrize("count", [3, 16, 1000])
+def test_a_judge_on_which_takes_barely_differ_does_not_decide(count):
+    scores = np.random.default_rng(0).normal([0.4, 6], [0.07, 0.01], (count, 2))
+    z = known_spreads().parts(scores, scores)
+    assert z[:, 1].std() < 0.1 * z[:, 0].std()
+
+
+def test_many_takes_set_their_own_scale():
+    scores = np.random.default_rng(0).normal([0.4, 6], [0.2, 0.4], (200, 2))
+    assert known_spreads().parts(scores, scores).std(0) == pytest.approx([1, 1], abs=0.02)
+
+
+def test_a_raw_reward_is_standardized_when_it_is_mixed():
+    rows = [[0.1, 7], [0.3, 5], [0.35, 6]]
+    assert rewards(composite(CLAP, PQ, 0.3), rows) == rewards(mixed(toy_judges(), 0.3), rows)
+
+
 def test_the_earlier_take_wins_a_tie():
     assert best_first([1, 2, 2 + 5e-7, 2 + 5e-6]) == [3, 1, 2, 0]
 
@@ -70,7 +100,6 @@ def test_the_earlier_take_wins_a_tie():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: composite(standardize(CLAP), PQ, 0.5), "PQ.*Put a Standardize"),
         (lambda: composite(mixed(toy_judges()), CE, 0.5, by_rank=True), "same aggregation"),
         (
             lambda: composite(mixed(toy_judges(), by_rank=True), standardize(CE), 0.5),

@@ -293,6 +293,7 @@ def test_the_same_edit_of_the_same_audio_keeps_its_takes(rain):
         (noise(1), lambda: Vary(np.nan), "from 0 to 1"),
         (Clip(torch.zeros(2, 0), 48_000), Loop, "empty"),
         (tone(peak=0), Vary, "silent"),
+        (Clip(tone().samples * torch.tensor([[1], [-1]]), 48_000), Vary, "Invert one channel"),
         (tone(peak=np.nan), Extend, "not numbers"),
         (tone(seconds=600, rate=4000), lambda: Extend(1), "extended audio is too long"),
     ],

@@ -64,4 +64,4 @@ def test_what_is_rejected():
     assert rejection(tone(peak=0.0009)) == "silent"
     assert rejection(tone(seconds=0)) == "silent"
     assert rejection(Clip(wave / 0, 48_000)) == "not finite"
-    assert rejection(Clip(torch.cat([wave, -wave]), 48_000)) == "silent in mono"
+    assert rejection(Clip(torch.cat([wave, -wave]), 48_000)) is None

@@ -1,66 +1,90 @@
-"""The mini models have learned enough to show that search works."""
+"""The mini models sound like their prompts, and show that search works."""
 
 import statistics
 
+import pytest
+import torch
+from support.recordings import esc10
 from support.toys import RUNTIME
 
 from score_audio import mini
-from score_audio.audio import read_audio
-from score_audio.composite import composite, single, standardize
+from score_audio.audio import Clip, read_audio
+from score_audio.composite import composite, single
+from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
+from score_audio.hearing import hear
 from score_audio.loudness import as_output
 from score_audio.search import search
-from score_audio.settings import Plan
+from score_audio.settings import Plan, Replace
 from score_audio.sound import Sound
-
-# ESC-10's folders, in the order of the prompts.
-FOLDERS = [
-    "dog_bark",
-    "rain",
-    "sea_waves",
-    "baby_cry",
-    "clock_tick",
-    "person_sneeze",
-    "helicopter",
-    "chainsaw",
-    "rooster",
-    "fire_crackling",
-]
-FLOOR = 0.7  # catches a broken model, where chance is 0.1; docs/models.md has the figures
+from score_audio.takes import TakeId, founders
 
 
-def recognised(clap, clip):
-    scores = [score["clap"] for score in clap.score([clip] * 10, mini.PROMPTS)]
-    return mini.PROMPTS[scores.index(max(scores))]
+@pytest.fixture(scope="module")
+def sounds():
+    model = load_ezaudio("mini-2", RUNTIME)
+    return {p: Sound(describe(model, p, model.defaults), RUNTIME) for p in mini.PROMPTS}
 
 
-def test_the_winner_beats_the_average_take_on_both_scores(mini_model, mini_clap, audiobox):
-    reward = composite(standardize(single(mini_clap)), standardize(single(audiobox, "pq")), 0.5)
-    gains, hits = {"clap": [], "pq": []}, []
-    for prompt in mini.PROMPTS:
-        sound = Sound(describe(mini_model, prompt, mini_model.defaults), RUNTIME)
-        takes = search(sound, reward, Plan("best-of-n", 6))
-        hits += [recognised(mini_clap, takes.audio(take)) == prompt for take in takes.usable]
-        for axis, gain in gains.items():
-            average = statistics.mean(take.scores[axis] for take in takes.usable)
-            gain.append(takes.best.scores[axis] - average)
-    for axis, gain in gains.items():
-        print(f"{axis}: {statistics.mean(gain):+.3f} ± {statistics.stdev(gain) / 10**0.5:.3f}")
-        assert statistics.mean(gain) > 0
-    print(f"recognised {sum(hits)} of {len(hits)} takes")
-    assert statistics.mean(hits) >= FLOOR
+def judged(clap, pairs):
+    """The mean score of (clip, prompt) pairs, and how many are nearest to their own prompt."""
+    network = clap.network.load()
+    words = torch.stack([network.embed_text(clap._tokens(prompt)) for prompt in mini.PROMPTS])
+    clips, prompts = zip(*pairs, strict=True)
+    scores, embeddings = zip(*clap.listen(clips, prompts), strict=True)
+    nearest = [mini.PROMPTS[(words.numpy() @ embedding).argmax()] for embedding in embeddings]
+    mean = statistics.mean(score["clap"] for score in scores)
+    hits = sum(guess == prompt for guess, prompt in zip(nearest, prompts, strict=True))
+    print(f"CLAP {mean:.3f}; recognised {hits} of {len(pairs)}")
+    return mean, hits
+
+
+def test_the_real_clap_recognises_plain_takes(sounds, clap):
+    pairs = [
+        (hear(clip, matched=True).clip, prompt)
+        for seed, (prompt, sound) in enumerate(sounds.items())
+        for _, clip in sound.clips(founders(seed, 4))
+    ]
+    mean, hits = judged(clap, pairs)
+    assert (mean >= 0.30, hits >= 32) == (True, True)
+
+
+def test_the_real_clap_recognises_recordings_with_their_middle_remade(sounds, clap, shared_data):
+    pairs = []
+    for file, prompt in esc10(shared_data, slice(None, 4), "4-*"):
+        whole = read_audio(file)
+        frames = 2 * whole.sample_rate
+        start = min(max(int(whole.samples.abs().argmax()) - frames // 2, 0), frames * 3 // 2)
+        around_peak = Clip(whole.samples[:, start : start + frames], whole.sample_rate)
+        edit = sounds[prompt].edited(around_peak, Replace(0.5, 1.5, old_level=True))
+        pairs.append((hear(edit.clip(TakeId(0, 0)), matched=True).clip, prompt))
+    mean, hits = judged(clap, pairs)
+    assert (mean >= 0.30, hits >= 32) == (True, True)
+
+
+def test_a_winner_beats_fresh_takes_even_when_heard_a_little_later(sounds, clap, audiobox):
+    """Neither side of the comparison is a score that the search saw."""
+    reward, gains = composite(single(clap), single(audiobox), 0.5), []
+    for seed, (prompt, sound) in enumerate(sounds.items()):
+        takes = search(sound, reward, Plan("best-of-n", 6, seed))
+        clips = [sound.clip(takes.best.id), *(c for _, c in sound.clips(founders(100 + seed, 2)))]
+        heard = [hear(Clip(c.samples[:, 170:], c.sample_rate), True).clip for c in clips]
+        for judge in (clap, audiobox):
+            axis = judge.axes[0]
+            winner, *fresh = (row[axis] for row in judge.score(heard, [prompt] * len(heard)))
+            gains.append((winner - statistics.mean(fresh)) / judge.spreads[axis])
+    by_clap, by_quality = statistics.mean(gains[::2]), statistics.mean(gains[1::2])
+    print(f"in spreads: CLAP {by_clap:+.2f}, PQ {by_quality:+.2f}")
+    assert min(by_clap, by_quality) > 0.2
 
 
 def test_mini_clap_recognises_the_fold_that_it_never_heard(mini_clap, shared_data):
-    hits = [
-        recognised(mini_clap, as_output(read_audio(file), matched=True)) == prompt
-        for folder, prompt in zip(FOLDERS, mini.PROMPTS, strict=True)
-        for file in (shared_data / "esc10" / folder).glob("4-*")
-    ]
-    print(f"recognised {sum(hits)} of {len(hits)} recordings")
-    assert len(hits) == 80
-    assert statistics.mean(hits) >= FLOOR
+    pairs = [(as_output(read_audio(f), True), p) for f, p in esc10(shared_data, pattern="4-*")]
+    assert len(pairs) == 80
+    assert judged(mini_clap, pairs)[1] >= 56
 
 
 def test_the_weights_stay_small():
-    assert sum(file.stat().st_size for file in [mini.GENERATOR, *mini.CLAP.iterdir()]) < 20e6
+    sizes = {name: file.stat().st_size for name, file in mini.GENERATORS.items()}
+    assert sizes["mini-2"] <= sizes["mini"]
+    assert sizes["mini"] + sum(file.stat().st_size for file in mini.CLAP.iterdir()) < 20e6

@@ -308,9 +308,15 @@ def test_statistics_from_typed_values_and_from_a_file_that_changes(comfy, mini_c
     assert "loudness" in comfy.error(change(graph, "sampler", loudness="as generated"))
 
 
+def test_rewards_wired_straight_into_the_mix_are_standardized(comfy):
+    graph = search_graph("sea waves")
+    straight = change(graph, "mix", prompt_match=["clap", 0], quality=["pq", 0])
+    assert shown(comfy.run(straight))["takes"] == shown(comfy.run(graph))["takes"]
+
+
 def test_mistakes_get_messages(comfy):
     graph = search_graph("a helicopter flying", takes=4, method="EvoSearch")
-    assert "Put a Standardize" in comfy.error(change(graph, "mix", quality=["pq", 0]))
+    assert "only English" in comfy.error(change(graph, "sound", prompt="下雨的声音"))
     assert "Best-of-N" in comfy.error(change(graph, "sampler", takes=3))
     assert "such as 0.5, 0.75" in comfy.error(
         change(graph, "sampler", **{"method.levels": "0,5; 0,75"})

@@ -1,6 +1,7 @@
 """The audition panel, driven as a user would in the real frontend."""
 
 import json
+import shutil
 from contextlib import ExitStack, closing
 
 import pytest
@@ -12,6 +13,7 @@ from support.browser import Frontend
 from support.comfy import NEWEST_FRONTEND, start_comfy
 from support.graphs import cost
 from support.needs import missing
+from support.recordings import esc10
 from support.toys import noise
 
 from score_audio.audio import read_audio
@@ -226,6 +228,34 @@ def test_a_loop_plays_round_and_round_until_it_is_stopped(browser, comfy):
         assert frontend.errors == []
 
 
+def test_a_library_is_sifted_and_a_misread_prompt_is_remarked_on(browser, comfy, shared_data):
+    (dog, _), _, (rain, _), (more_rain, _) = esc10(shared_data, slice(2))[:4]
+    for file in (dog, rain, more_rain):
+        shutil.copy(file, comfy.base / "input")
+    frontend = Frontend(browser, comfy, vue=True)
+    with closing(page := frontend.page):
+        frontend.load("Rank your audio")
+        page.evaluate(
+            """(names) => app.rootGraph.nodes.filter((node) => node.type === "LoadAudio")
+                 .forEach((node, index) => (node.widgets[0].value = names[index]))""",
+            [dog.name, rain.name, more_rain.name],
+        )
+        frontend.set("SCORE_RankAudio", prompt="Rain, but no baby crying")
+        frontend.run()
+        expect(page.locator(".score-remarks")).to_contain_text('CLAP cannot read "no"')
+        expect(page.locator("[data-node-id]", has_text="Rank Audio").last).to_contain_text("avoid")
+        frontend.set("SCORE_RankAudio", prompt="rain falling")
+        frontend.run()
+        expect(page.locator(".score-remarks")).to_be_hidden()
+        expect(page.locator(".score-row.score-weak")).to_have_attribute("data-take", "1")
+        for alpha, place in [(0, 0), (0.01, 2)]:  # the dog is by far the best recording
+            frontend.set(MIX, alpha=alpha)
+            expect(page.locator(".score-legend b")).to_have_text(f"α {alpha:.2f}")
+            assert order(page).index(1) == place
+        frontend.screenshot("panel-library")
+        assert frontend.errors == []
+
+
 def test_two_panels_and_alpha_by_wire(open_quick_start):
     frontend = open_quick_start()
     page = frontend.page
@@ -271,9 +301,13 @@ def test_the_panels_order_equals_pythons_for_every_alpha(axes, by_rank, browser,
         settings = [{"a": step / 100, "b": (step * 37 % 101) / 100} for step in range(101)]
         orders = page.evaluate("(settings) => settings.map(orderAt)", settings)
         for alphas, shown in zip(settings, orders, strict=True):
-            assert shown == [
-                take.number for take in rank(verdicts, panels.chain(axes, alphas, by_rank))
-            ]
+            ranked = rank(verdicts, panels.chain(axes, alphas, by_rank), sift=True)
+            assert shown == [take.number for take in ranked]
+        weak = [take.number for take in ranked if take.weak_match]
+        assert len(weak) > 3
+        assert page.locator(".score-row", has_text="weak match").count() == len(weak)
+        assert all("weak match" in row(page, number).text_content() for number in weak)
+        expect(row(page, 6)).to_contain_text("hum")
         assert page.locator(".score-strip").count() == len(axes) - 1
         expect(row(page, 3)).to_contain_text("rejected: silent")
         if len(axes) == 2:

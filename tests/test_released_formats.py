@@ -17,12 +17,20 @@ from score_audio.settings import Plan, Sampling
 from score_audio.sound import Sound
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
+VERSION_2 = VERSION_1.with_name("version-2")
 
 
 def test_an_exported_take_replays(tmp_path):
     file = VERSION_1 / "take.wav"
     original, again = read_audio(file), read_audio(replay(file, tmp_path, RUNTIME))
     assert torch.cosine_similarity(original.samples, again.samples) > 0.999
+
+
+@pytest.mark.parametrize(("name", "source"), [("take.flac", None), ("edit.flac", "take.flac")])
+def test_a_version_2_file_replays_at_its_own_level(name, source, tmp_path):
+    again = replay(VERSION_2 / name, tmp_path, RUNTIME, source_path=source and VERSION_2 / source)
+    original = read_audio(VERSION_2 / name).samples
+    assert (read_audio(again).samples - original).norm() < 0.02 * original.norm()
 
 
 def test_statistics_still_fit_their_checkpoints(mini_clap, audiobox):

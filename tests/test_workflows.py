@@ -24,7 +24,7 @@ SOUND = {
 AQA = "nvidia/audio-flamingo-3-hf"
 LOADER = {"model": "EzAudio-L", "precision": "auto", "compile": False}
 EZAUDIO = {"LoadEzAudio": [LOADER], "DescribeSound": [SOUND]}
-CLAP = {"LoadClapReward": [{"checkpoint": "laion/clap-htsat-unfused"}]}
+CLAP = {"LoadClapReward": [{"checkpoint": "laion/clap-htsat-fused"}]}
 PQ = {"LoadAestheticsReward": [{"axis": "production quality"}]}
 DESK = {
     "AuditionTakes": [{"variations": 1, "pick": ""}],
@@ -46,8 +46,8 @@ SCORE = RANK | {
 }
 ESTIMATED = SCORE | {
     "Standardize": [
-        {"statistics": "typed values", "statistics.mean": 0.65, "statistics.std": 0.1},
-        {"statistics": "typed values", "statistics.mean": 5.73, "statistics.std": 0.8},
+        {"statistics": "typed values", "statistics.mean": 0.686, "statistics.std": 0.125},
+        {"statistics": "typed values", "statistics.mean": 5.67, "statistics.std": 0.67},
     ]
 }
 EVOSEARCH = {
@@ -91,8 +91,7 @@ VALUES = {
     "Quick start": searching(loudness="matched", takes=12)
     | SCORE
     | {
-        "LoadEzAudio": [LOADER | {"model": "mini"}],
-        "LoadClapReward": [{"checkpoint": "mini"}],
+        "LoadEzAudio": [LOADER | {"model": "mini-2"}],
         "DescribeSound": [
             SOUND | {"prompt": "a rooster crowing", "seconds": 2, "steps": 20, "guidance": 3}
         ],
@@ -189,6 +188,10 @@ def test_a_version_1_workflow_opens_with_every_value_in_place(frontend):
     for path in (saved, WORKFLOWS / "Paper - EvoSearch SCORE.json"):
         frontend.open(json.loads(path.read_text(encoding="utf-8")), path.stem)
         prompts.append(frontend.prompt())
+    then = {"statistics.mean": {0.686: 0.65, 5.67: 5.73}, "statistics.std": {0.125: 0.1, 0.67: 0.8}}
+    then["checkpoint"] = {"laion/clap-htsat-fused": "laion/clap-htsat-unfused"}
+    for inputs in (node["inputs"] for node in prompts[1].values()):
+        inputs |= {name: then[name][inputs[name]] for name in then if name in inputs}
     assert prompts[0] == prompts[1]
 
 

@@ -1,6 +1,7 @@
 // The ranked list: one row per take, with its waveform and raw scores.
 
 import { button, html, setText, svg } from "./dom.js";
+import { marksOf } from "./ranking.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
@@ -59,8 +60,9 @@ export class List {
   buildRow(take, actions) {
     const row = html("div", { class: "score-row", role: "option", "data-take": take.number });
     const variation = this.result.variations.length > 1 ? this.result.variations.indexOf(take.number) + 1 : 0;
-    const notes = [lineage(take, this.result, this.evolved), variation ? `variation ${variation}` : ""].filter(Boolean).join(" · ");
+    const notes = [...marksOf(take), lineage(take, this.result, this.evolved), variation ? `variation ${variation}` : ""].filter(Boolean).join(" · ");
     const name = html("span", { class: "score-name", title: notes }, html("b", {}, String(take.number)), html("small", {}, notes));
+    row.classList.toggle("score-weak", take.weakMatch);
     if (take.rejection) {
       row.classList.add("score-rejected");
       row.append(name, html("span", { class: "score-wave" }, `rejected: ${take.rejection}`));

@@ -46,8 +46,9 @@ export class Panel {
     this.rise = html("div", { class: "score-rise" });
     this.notice = html("span", { role: "status" });
     this.footer = html("div", { class: "score-notice" }, this.notice, this.again);
+    this.remarks = html("div", { class: "score-remarks", role: "note" });
     const header = html("div", { class: "score-top" }, this.title, this.output, this.clear);
-    const frame = html("div", { class: "score-frame" }, header, this.body, this.footer);
+    const frame = html("div", { class: "score-frame" }, header, this.remarks, this.body, this.footer);
     this.element = html("div", { class: "score-panel", tabindex: 0, "data-capture-wheel": "true" }, frame);
     this.element.addEventListener("keydown", (event) => this.onKey(event));
     this.element.addEventListener("pointerdown", (event) => {
@@ -85,6 +86,7 @@ export class Panel {
     this.colours.clear();
     this.title.title = result?.prompt ?? "";
     setText(this.title, result?.prompt ?? "");
+    this.remarks.replaceChildren(...(result?.remarks ?? []).map((remark) => html("div", {}, remark)));
     if (!result) {
       this.body.replaceChildren(html("div", { class: "score-empty" }, "Run the workflow to hear its takes."));
       return;

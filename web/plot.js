@@ -1,7 +1,7 @@
 // One point per take: prompt match against quality.
 
 import { html, setText } from "./dom.js";
-import { alphasOf, sideName, weightOf } from "./ranking.js";
+import { alphasOf, marksOf, sideName, weightOf } from "./ranking.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
@@ -42,8 +42,9 @@ export class Plot {
     this.points = new Map();
     for (const take of result.takes.filter((take) => !take.rejection)) {
       const scores = Object.entries(take.scores).map(([label, score]) => `${label.toUpperCase()} ${score.toFixed(3)}`);
-      const title = `Take ${take.number}: ${scores.join(", ")}`;
+      const title = `Take ${take.number}: ${[...scores, ...marksOf(take)].join(", ")}`;
       const point = html("div", { class: "score-point", "data-take": take.number, title });
+      point.classList.toggle("score-weak", take.weakMatch);
       point.addEventListener("click", () => onPlay(take));
       this.points.set(take, point);
     }

@@ -1,5 +1,5 @@
 // The composite reward's last step, so that α re-ranks takes with no request.
-// It mirrors score_audio/composite.py, and a test holds the two together.
+// It mirrors score_audio/composite.py and takes.py, and a test holds the two together.
 
 /**
  * @typedef {{slider: string, alpha: number, prompt_side: boolean}} Share
@@ -14,6 +14,8 @@
  * @property {string | null} rejection
  * @property {Record<string, number>} scores
  * @property {number[]} parts  Per term: z, or rank.
+ * @property {string[]} flaws
+ * @property {boolean} weakMatch
  * @property {string | null} file
  * @property {number | null} seconds
  * @property {number | null} loopRate  The preview's sample rate, if it is a loop.
@@ -27,6 +29,8 @@
  * @property {boolean} recalled
  * @property {boolean} whole
  * @property {boolean} byRank
+ * @property {number | null} matcher  The term that found the weak matches.
+ * @property {string[]} remarks
  * @property {Term[]} terms
  * @property {Take[]} takes  In the order made.
  * @property {string | null} dropped
@@ -60,16 +64,38 @@ function rewarded(result, alphas) {
     .map((take) => ({ take, reward: take.parts.reduce((sum, part, i) => sum + part * weights[i], 0) }));
 }
 
-/** The usable takes, best first; of tied takes the earlier. @param {Result} result @param {Alphas} alphas */
-export function rank(result, alphas) {
+/**
+ * Those that can win, and those that follow them whatever their reward.
+ * @param {Result} result @param {Alphas} alphas @returns {[Ranked[], Ranked[]]}
+ */
+function sifted(result, alphas) {
+  const entries = rewarded(result, alphas);
+  if (result.matcher === null || weightOf(result.terms[result.matcher].shares, alphas) === 0) return [entries, []];
+  return [entries.filter(({ take }) => !take.weakMatch), entries.filter(({ take }) => take.weakMatch)];
+}
+
+/** Of tied takes the earlier comes first; imported clips go by name. @param {Result} result @returns {(a: Ranked, b: Ranked) => number} */
+function tieBreaker(result) {
+  return result.method === null ? (a, b) => (a.take.id < b.take.id ? -1 : 1) : (a, b) => a.take.number - b.take.number;
+}
+
+/** @param {Result} result @param {Ranked[]} entries @param {(entry: Ranked) => number} measure */
+function ordered(result, entries, measure) {
   /** @type {Ranked[][]} */
   const ties = [];
-  for (const entry of rewarded(result, alphas).sort((a, b) => b.reward - a.reward)) {
+  for (const entry of entries.sort((a, b) => measure(b) - measure(a))) {
     const tied = ties.at(-1);
-    if (tied && tied[0].reward - entry.reward <= TIE) tied.push(entry);
+    if (tied && measure(tied[0]) - measure(entry) <= TIE) tied.push(entry);
     else ties.push([entry]);
   }
-  return ties.flatMap((tied) => tied.sort((a, b) => a.take.number - b.take.number));
+  return ties.flatMap((tied) => tied.sort(tieBreaker(result)));
+}
+
+/** The usable takes, best first. @param {Result} result @param {Alphas} alphas */
+export function rank(result, alphas) {
+  const [ahead, behind] = sifted(result, alphas);
+  const { label } = result.terms[result.matcher ?? 0];
+  return [...ordered(result, ahead, (entry) => entry.reward), ...ordered(result, behind, (entry) => entry.take.scores[label])];
 }
 
 /**
@@ -80,9 +106,9 @@ export function rank(result, alphas) {
 export function winnersAlong(result, alphas, slider) {
   const stretches = [];
   for (let position = 0; position <= ALPHA_STEPS; position++) {
-    const entries = rewarded(result, new Map(alphas).set(slider, position / ALPHA_STEPS));
+    const [entries] = sifted(result, new Map(alphas).set(slider, position / ALPHA_STEPS));
     const top = entries.reduce((best, entry) => Math.max(best, entry.reward), -Infinity);
-    const { take } = entries.filter((entry) => top - entry.reward <= TIE)[0];
+    const { take } = entries.filter((entry) => top - entry.reward <= TIE).sort(tieBreaker(result))[0];
     const stretch = stretches.at(-1);
     if (stretch?.take === take) stretch.last = position;
     else stretches.push({ take, first: position, last: position });
@@ -104,4 +130,9 @@ export function sideName(result, slider, promptSide) {
     .filter((term) => term.shares.some((share) => share.slider === slider && share.prompt_side === promptSide))
     .map((term) => term.label.toUpperCase())
     .join(" + ");
+}
+
+/** What counts against a take beside its scores. @param {Take} take */
+export function marksOf(take) {
+  return take.weakMatch ? ["weak match", ...take.flaws] : take.flaws;
 }

@@ -74,16 +74,16 @@ def _mixing(parser: argparse.ArgumentParser) -> None:
         default=settings.DEFAULT_ALPHA,
         help="0 ranks by quality alone, 1 by prompt match alone (default: %(default)s)",
     )
-    add("--stats", metavar="FILE", type=_path, help="from calibrate (default: these takes' own)")
+    add("--stats", metavar="FILE", type=_path, help="from calibrate (default: from these takes)")
 
 
 def _making(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--model",
-        metavar="l|xl|mini|PATH",
+        metavar="l|xl|mini-2|PATH",
         default="l",
-        help="mini implies the mini CLAP and its own steps, guidance and length (default: l)",
+        help="mini-2 is a built-in toy; mini is its forerunner, with a toy CLAP (default: l)",
     )
     add(
         "--takes",
@@ -92,9 +92,9 @@ def _making(parser: argparse.ArgumentParser) -> None:
         default=Plan.budget,
         help="the budget: the denoiser calls of N whole takes (default: %(default)s)",
     )
-    add("--seconds", metavar="T", type=float, help="0.5 to 10 (default: 10; mini: 2)")
-    add("--steps", metavar="K", type=int, help="1 to 200 (default: 100; mini: 20)")
-    add("--guidance", metavar="G", type=float, help="1 to 20 (default: 5; mini: 3)")
+    add("--seconds", metavar="T", type=float, help="0.5 to 10 (default: 10; mini-2: 2)")
+    add("--steps", metavar="K", type=int, help="1 to 200 (default: 100; mini-2: 20)")
+    add("--guidance", metavar="G", type=float, help="1 to 20 (default: 5; mini-2: 3)")
     add("--batch-size", metavar="B", type=int, help="takes at once (default: fitted to the device)")
     add("--precision", type=str.lower, choices=settings.PRECISIONS, default="auto")
     add("--compile", action="store_true", help="use torch.compile; a GPU needs Triton for it")
@@ -208,5 +208,5 @@ def _replay(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", type=_path, help="a WAV or FLAC that SCORE exported")
     add("--out", metavar="DIR", type=_path, help="(default: beside FILE, under a new name)")
-    add("--model", metavar="PATH", help="the transformer file, if it was not l, xl or mini")
+    add("--model", metavar="PATH", help="the transformer file, if it was not one with a name")
     add("--source", metavar="FILE", type=_path, help="for an edit, the audio that it was made from")

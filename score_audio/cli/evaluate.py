@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 
-from .. import paper, settings
+from .. import mini, paper, settings
 from ..audio import files_in, is_audio, open_audio
 from ..calibration import read_calibration
 from ..captions import find_audio, read_captions
@@ -67,6 +67,19 @@ def _read_prompts(arguments: Namespace, remarks: list[str]) -> tuple[list[str], 
     return [check_prompt(text) for text in texts], readable, len(captions) - len(texts)
 
 
+def _default_statistics(
+    arguments: Namespace, design: Design, store: Store
+) -> tuple[dict[str, Statistics], str]:
+    """And where they come from. The estimates belong to one checkpoint and loudness setting."""
+    estimated = chosen_clap(arguments) == settings.CLAP_MODELS[0] and not design.plan.matched
+    fresh = paper.ESTIMATED_STATISTICS if estimated else {}
+    if (begun := store.statistics()) not in (None, fresh):
+        return begun or {}, "those that this run began with"
+    if estimated:
+        return fresh, "estimated, as in the paper's workflows"
+    return fresh, "from each search's first takes"
+
+
 def _generate(
     arguments: Namespace,
     prompts: list[str],
@@ -97,18 +110,16 @@ def _generate(
     if calibration:
         clap, pq = map(calibration.apply, rewards)
         origin = f"calibrated on {calibration.clips} recordings"
-    elif chosen_clap(arguments) == settings.CLAP_MODELS[0] and not design.plan.matched:
-        clap, pq = (standardize(r, paper.ESTIMATED_STATISTICS[r.terms[0].axis]) for r in rewards)
-        origin = "estimated, as in the paper's workflows"
-    else:  # the estimates belong to one checkpoint and loudness setting
-        clap, pq = map(standardize, rewards)
-        origin = "from each search's first takes"
+    else:
+        statistics, origin = _default_statistics(arguments, design, store)
+        clap, pq = (standardize(r, statistics.get(r.terms[0].axis)) for r in rewards)
     sampling = replace(model.defaults, **sampling_overrides(arguments))
     identity = {"model": model.fingerprint, "precision": model.precision, **asdict(sampling)}
     models = Models(lambda prompt: describe(model, prompt, sampling), clap, pq, identity)
     generate(prompts, models, design, store, processes, runtime)
 
-    names = {"l": "EzAudio-L", "xl": "EzAudio-XL", "mini": "the mini model (not EzAudio)"}
+    names = {"l": "EzAudio-L", "xl": "EzAudio-XL"}
+    names |= {name: f"the {name} model (not EzAudio)" for name in mini.GENERATORS}
     subject = names.get(model.name, model.name)
     description = (
         f"{len(prompts)} prompts on {subject}, judged by the CLAP `{judges[0].checkpoint}` and "

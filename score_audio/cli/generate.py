@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from .. import mini
 from ..errors import require_count, require_range
 from ..files import require_writable, write_keeping_old
+from ..prompts import remarks_on, require_english
 from ..settings import (
     INPAINTING,
     MAX_POOL,
@@ -20,7 +21,7 @@ from ..settings import (
     check_prompt,
 )
 from .arguments import sampling_overrides
-from .output import note, print_takes, takes_as_json
+from .output import note, note_each, print_takes, takes_as_json
 
 if TYPE_CHECKING:
     from ..audio import Clip
@@ -44,6 +45,8 @@ def make_takes(arguments: Namespace, editing: "tuple[Clip, Edit] | None" = None)
         batch_size=arguments.batch_size,
     )
     delivery = Delivery(arguments.format, arguments.rate, arguments.lufs)
+    require_english(prompt, arguments.avoid)
+    note_each(remarks_on(prompt, arguments.avoid))
     require_writable(arguments.out)
 
     from ..calibration import read_calibration
@@ -74,6 +77,7 @@ def make_takes(arguments: Namespace, editing: "tuple[Clip, Edit] | None" = None)
     if kept := write_keeping_old(listing, content.encode()):
         note(f"The earlier takes.json is now {kept.name}.")
     print_takes(takes, files)
+    note_each(takes.remarks)
     note(f"{takes.nfe} denoiser calls. The takes are listed in {listing}.")
-    if model.name == "mini":
+    if model.name in mini.GENERATORS:
         note(mini.NOTICE)

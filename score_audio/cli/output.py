@@ -1,7 +1,7 @@
 """What the command prints: results on standard output, everything else on standard error."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -25,6 +25,11 @@ def note(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def note_each(messages: Iterable[str]) -> None:
+    for message in messages:
+        note(message)
+
+
 def note_skipped(why: str) -> None:
     note(f"Skipped: {why}")
 
@@ -39,7 +44,9 @@ def takes_as_json(takes: "Takes", files: Mapping[int, str]) -> dict[str, Any]:
             "reward": take.reward,
             "scores": take.scores,
             "rejected": take.rejection,
+            "flaws": list(take.flaws),
             **({"take": str(take.id), "round": take.round} if takes.recipe else {}),
+            **({} if takes.recipe else {"weak_match": take.weak_match}),
         }
         for take in takes.ranked
     ]
@@ -67,5 +74,7 @@ def print_takes(takes: "Takes", files: Mapping[int, str]) -> None:
             rows.append(["-", "-", *("-" for _ in labels), f"{name} (rejected: {take.rejection})"])
         else:
             scores = (f"{take.scores[label]:.3f}" for label in labels)
+            marks = ", ".join(["weak match"] * take.weak_match + list(take.flaws))
+            name += f" ({marks})" if marks else ""
             rows.append([str(place), f"{take.reward:+.3f}", *scores, name])
     print_table(["#", "reward", *(label.upper() for label in labels), "file"], rows)

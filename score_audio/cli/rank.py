@@ -4,13 +4,16 @@ import json
 from argparse import Namespace
 
 from ..errors import require_range
+from ..prompts import remarks_on, require_english
 from ..settings import SHARE, check_prompt
-from .output import note_skipped, print_takes, takes_as_json
+from .output import note_each, note_skipped, print_takes, takes_as_json
 
 
 def run(arguments: Namespace) -> None:
     prompt = check_prompt(arguments.prompt)
     require_range("--alpha", arguments.alpha, SHARE)
+    require_english(prompt)
+    note_each(remarks_on(prompt))
 
     from ..calibration import read_calibration
     from ..imported import find_files, rank_files
@@ -33,3 +36,4 @@ def run(arguments: Namespace) -> None:
         print(json.dumps(takes_as_json(takes, names) | {"skipped": skipped}, indent=2))
     else:
         print_takes(takes, names)
+    note_each(takes.remarks)

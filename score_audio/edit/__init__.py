@@ -14,7 +14,6 @@ from .vary import Varied
 _REMEDIES = {
     "not finite": "holds samples that are not numbers. Export it again from where it came from",
     "silent": f"is silent: it never reaches {SILENCE_DBFS:g} dBFS. Choose one with sound in it",
-    "silent in mono": "cancels out in mono, which is what the judges hear. Invert one channel",
 }
 
 

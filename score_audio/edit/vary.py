@@ -7,6 +7,8 @@ from torch import Tensor
 
 from ..audio import Clip
 from ..diffusion import Source, State, StepNoise, Varier, add_noise
+from ..errors import ScoreError
+from ..loudness import rejection
 from .patch import MODEL_PEAK
 
 
@@ -14,6 +16,10 @@ class Varied(Source):
     """Its steps are the last ones of the sound that it varies, counted from 0."""
 
     def __init__(self, source: Varier, recording: Clip, strength: float) -> None:
+        if rejection(recording.mono()):
+            raise ScoreError(
+                "The source audio cancels out in mono, so it cannot be varied. Invert one channel."
+            )
         inner, self.latent = source.like(recording.scaled(MODEL_PEAK / recording.peak))
         level = math.cos(strength * math.pi / 2)
         steps = range(len(inner.signal) - 1)

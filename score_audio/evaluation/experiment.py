@@ -19,6 +19,7 @@ from ..sound import Sound
 from ..takes import TakeId, founders
 from .store import Record, Store
 
+JUDGING = 2  # the version of what matched judges hear, and of statistics from the first takes
 AXES = ("clap", "pq", "cu", "ce")
 SWEPT = tuple(row for row in paper.ROWS if row.scheme == "score" and row.alpha == 0.5)
 _DELIVERY = Delivery("wav24", sample_rate=None)
@@ -82,7 +83,7 @@ def run_prompt(
     for repeat in range(design.seeds):
         plan = replace(design.plan, seed=seed_of(repeat, index))
         seeds.append(_run_seed(Sound(source, runtime), plan, design, clap, pq, store))
-    return {"prompt": source.prompt, "seeds": seeds}
+    return {"prompt": source.prompt, "judging": JUDGING, "seeds": seeds}
 
 
 def _run_seed(

@@ -10,7 +10,7 @@ from ..files import write_replacing
 from ..picks import digest
 from ..runtime import Runtime
 from . import figures, tables
-from .experiment import SWEPT, Design, run_prompt
+from .experiment import JUDGING, SWEPT, Design, run_prompt
 from .metrics import Metrics
 from .processes import Processes
 from .results import Results, gather
@@ -76,6 +76,10 @@ def report(
 ) -> Results:
     """`subject` titles the figures, and `description` opens the table."""
     results = gather(store, design, metrics)
+    if design.plan.matched or not statistics:  # the paper's own judging never changes
+        earlier = sum(record.get("judging") != JUDGING for record in store.records())
+        if 0 < earlier < store.prompts:
+            description += f" {earlier} of the prompts were judged by an earlier release's rules."
     files = {
         "table.csv": tables.table_csv(results),
         "table.md": tables.table_markdown(results, description),

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..errors import ScoreError
+from ..composite import Statistics
+from ..errors import MALFORMED, ScoreError
 from ..files import write_replacing
 
 FORMAT = "score-audio evaluation"
@@ -41,6 +42,14 @@ class Store:
             )
         for leftover in self.folder.rglob(".*.part"):  # of a process that was killed
             leftover.unlink(missing_ok=True)
+
+    def statistics(self) -> dict[str, Statistics] | None:
+        """The fixed statistics that the run in the folder began with, or None for a new run."""
+        try:
+            saved = (_read_json(self.folder / "run.json") or {})["statistics"]
+            return {axis: Statistics(*pair) for axis, pair in saved.items()}
+        except (*MALFORMED, OSError):  # `begin` says what is wrong
+            return None
 
     def path(self, kind: str, index: int, suffix: str = ".json") -> Path:
         return self.folder / kind / f"{index:05}{suffix}"

@@ -1,10 +1,11 @@
-"""Audio to latents and back: EzAudio's VAE, and the mini model's mel codec of the same shape."""
+"""Audio to latents and back: EzAudio's VAE, and the mini models' mel codecs of the same shape."""
 
 import math
 import re
 import warnings
 
 import torch
+import torch.nn.functional as F
 import torchaudio.functional as AF
 from diffusers.models.autoencoders.autoencoder_oobleck import OobleckDecoder, OobleckEncoder
 from torch import Tensor, nn
@@ -71,6 +72,7 @@ class MelCodec(nn.Module):
     FFT = 1920
     FLOOR = 1e-3
     ROUNDS = 32
+    MOMENTUM = 0.0
     bytes_per_frame = 16 * 8 * FFT // 2
 
     mean: Tensor
@@ -112,9 +114,40 @@ class MelCodec(nn.Module):
         # torchaudio's Griffin-Lim draws its starting phase from the global RNG, or clicks without.
         turns = torch.rand(magnitude.shape[1:], generator=torch.Generator().manual_seed(0))
         spectrum = torch.polar(magnitude, 2 * math.pi * turns.to(latent.device))
+        before = torch.zeros_like(spectrum)
         for _ in range(self.ROUNDS):
-            spectrum = magnitude * self._stft(self._istft(spectrum)).sgn()
+            rebuilt = self._stft(self._istft(spectrum))
+            spectrum = magnitude * torch.sub(rebuilt, before, alpha=self.MOMENTUM).sgn()
+            before = rebuilt
         return self._istft(spectrum)[:, None]
+
+
+class TexturedMelCodec(MelCodec):
+    """Whitened along time too, so that noise which a small model leaves in decodes as texture.
+
+    `texture` is each component's usual amplitude at rates from 0 to half the frame rate.
+    """
+
+    FFT = 1440
+    MOMENTUM = 0.5
+
+    texture: Tensor
+
+    def __init__(self, mean: Tensor, whiten: Tensor, texture: Tensor) -> None:
+        super().__init__(mean, whiten)
+        self.register_buffer("texture", texture)
+
+    def _filtered(self, latent: Tensor, power: int) -> Tensor:
+        frames = latent.shape[-1]
+        response = F.interpolate(self.texture[None], frames + 1, mode="linear", align_corners=True)
+        mirrored = torch.cat([latent, latent.flip(-1)], -1)  # or the end would leak into the start
+        return torch.fft.irfft(torch.fft.rfft(mirrored) * response**power)[..., :frames]
+
+    def encode(self, audio: Tensor) -> Tensor:
+        return self._filtered(super().encode(audio), -1)
+
+    def decode(self, latent: Tensor) -> Tensor:
+        return super().decode(self._filtered(latent, 1))
 
 
 Codec = Vae | MelCodec

@@ -1,4 +1,4 @@
-"""Load EzAudio from the authors' released files, or the mini model from its own."""
+"""Load EzAudio from the authors' released files, or a mini model from its own."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from ..errors import ScoreError, first_line
 from ..runtime import Placed, Runtime
 from ..settings import MINI_SAMPLING, PRECISIONS, Sampling
 from ..weights import Weights, assign, fingerprint, read_weights, reading, under
-from .codecs import Codec, MelCodec, Vae
+from .codecs import Codec, MelCodec, TexturedMelCodec, Vae
 from .text import ENCODERS
 from .transformer import Sizes, Transformer
 
@@ -24,7 +24,7 @@ _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 
 @dataclass(frozen=True)
 class EzAudio:
-    name: str  # "l", "xl", "mini" or a file's name
+    name: str  # "l", "xl", "mini-2", "mini" or a file's name
     fingerprint: str
     precision: str
     transformer: Placed[Transformer]
@@ -36,7 +36,7 @@ class EzAudio:
 def load_ezaudio(
     model: str | Path, runtime: Runtime, precision: str = "auto", compiled: bool = False
 ) -> EzAudio:
-    """`model` is "l", "xl", "mini" or the path of a transformer file."""
+    """`model` is "l", "xl", "mini-2", "mini" or the path of a transformer file."""
     if precision not in PRECISIONS:
         raise ScoreError(f"Precision must be one of {', '.join(PRECISIONS)}, not {precision}.")
     if precision == "auto":
@@ -46,7 +46,8 @@ def load_ezaudio(
         weights = read_weights(path, "model")
         transformer = _build_transformer(weights)
         mel = under("codec.", weights)
-        codec: Codec | None = MelCodec(mel["mean"], mel["whiten"]) if mel else None
+        mel_codec = TexturedMelCodec if "texture" in mel else MelCodec
+        codec: Codec | None = mel_codec(**mel) if mel else None
     if codec is None:
         codec = _load_vae(_find_vae(path, runtime))
     identity = fingerprint(torch.nn.ModuleList([transformer, codec]))
@@ -80,13 +81,13 @@ def _compile(transformer: Transformer) -> None:
 def _locate(model: str, runtime: Runtime) -> tuple[str, Path]:
     if (size := model.lower()) in RELEASED:
         return size, hub.find_file(runtime, "ezaudio", REPO, RELEASED[size])
-    if size == "mini":
-        return size, mini.GENERATOR
+    if size in mini.GENERATORS:
+        return size, mini.GENERATORS[size]
     places = [Path(model).expanduser(), *(f / model for f in runtime.model_folders("ezaudio"))]
     if path := next(filter(Path.is_file, places), None):
         return path.name, path
     raise ScoreError(
-        f"There is no model file at {model}. Choose l, xl or mini, or give the path of a "
+        f"There is no model file at {model}. Choose l, xl or mini-2, or give the path of a "
         f"transformer file such as {RELEASED['l']}."
     )
 

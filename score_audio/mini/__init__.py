@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-GENERATOR = Path(__file__).parent / "generator.safetensors"
+GENERATORS = {
+    "mini-2": Path(__file__).parent / "generator-2.safetensors",
+    "mini": Path(__file__).parent / "generator.safetensors",  # saved takes name it
+}
 CLAP = Path(__file__).parent / "clap"
 
 PROMPTS = (
@@ -19,6 +22,6 @@ PROMPTS = (
 )
 
 NOTICE = (
-    "These are the mini models, not EzAudio. They make rough audio of ten sounds: "
+    "This is a mini model, not EzAudio: a toy that makes rough audio of ten sounds: "
     f"{', '.join(PROMPTS)}. Trained on ESC-10 (K. J. Piczak, CC BY 3.0)."
 )

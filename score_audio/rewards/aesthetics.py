@@ -3,7 +3,7 @@
 import json
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -31,6 +31,7 @@ class Aesthetics(Judge):
     axes = AESTHETIC_AXES
     sample_rate = 16_000
     window_bytes = 250 * 2**20
+    spreads: Mapping[str, float] = {"pq": 0.6, "cu": 0.6, "ce": 0.6, "pc": 0.3}
 
     def __init__(self, runtime: Runtime) -> None:
         folder = hub.find_folder(runtime, "audiobox", REPO, tokenizer=False)

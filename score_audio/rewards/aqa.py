@@ -1,7 +1,7 @@
 """AQAScore: the probability that Audio Flamingo 3 says a clip contains its prompt."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -34,6 +34,7 @@ class Aqa(Judge):
     axes = ("aqa",)
     sample_rate = 16_000
     window_bytes = 2**40  # so one at a time: in bf16, a batch would move the score
+    spreads: Mapping[str, float] = {"aqa": 0.1}  # assumed, not measured
 
     def __init__(
         self,

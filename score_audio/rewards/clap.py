@@ -1,7 +1,7 @@
 """CLAP: how well a clip matches its prompt, as the cosine of their embeddings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ from transformers import AutoTokenizer, ClapModel
 
 from .. import hub, mini
 from ..errors import ScoreError
+from ..prompts import require_english
 from ..runtime import Runtime
+from ..settings import CLAP_MODELS
 from ..weights import fingerprint, load_pretrained, read_weights, reading
 from . import clap_features, laion
 from .judge import Judge
@@ -42,6 +44,8 @@ class Clap(Judge):
     axes = ("clap",)
     sample_rate = clap_features.SAMPLE_RATE
     window_bytes = 60 * 2**20
+    spreads: Mapping[str, float] = {"clap": 0.07}
+    embeds = True
 
     def __init__(self, checkpoint: str | Path, runtime: Runtime) -> None:
         """`checkpoint` is "mini", a hub id, a folder, or a LAION `.pt` on disk or on the hub."""
@@ -69,6 +73,7 @@ class Clap(Judge):
         return torch.tensor(tokens)
 
     def check_prompt(self, prompt: str) -> None:
+        require_english(prompt)
         self._tokens(prompt)
 
     def score_windows(self, windows: Sequence[Tensor], prompts: Sequence[str]) -> Tensor:
@@ -77,7 +82,8 @@ class Clap(Judge):
         texts = {p: network.embed_text(self._tokens(p).to(device)) for p in set(prompts)}
         filled = torch.stack([clap_features.fill_window(window) for window in windows])
         heard = network.embed_audio(filled.to(device))
-        return (heard * torch.stack([texts[prompt] for prompt in prompts])).sum(1, keepdim=True)
+        match = (heard * torch.stack([texts[prompt] for prompt in prompts])).sum(1, keepdim=True)
+        return torch.cat([match, heard], 1)
 
 
 def _locate(checkpoint: str, runtime: Runtime) -> tuple[str, Path]:
@@ -95,7 +101,7 @@ def _locate(checkpoint: str, runtime: Runtime) -> tuple[str, Path]:
     if hub_id is None or hub_id[1].lower().endswith(".pt"):
         raise ScoreError(
             f"There is no CLAP model at {checkpoint}. Give a folder, a LAION .pt file, mini, or a "
-            "hub id such as laion/clap-htsat-unfused."
+            f"hub id such as {CLAP_MODELS[0]}."
         )
     repo, file = hub_id.groups()
     if file:

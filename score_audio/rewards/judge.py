@@ -1,9 +1,11 @@
 """What every reward model is: a scorer of fixed windows of mono audio."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..audio import Clip
@@ -11,19 +13,26 @@ from ..runtime import Runtime
 
 WINDOW_SECONDS = 10
 
+Embedding = NDArray[np.float16]
+
 
 class Judge(ABC):
     title: str  # for progress
     axes: tuple[str, ...]  # the scores that one pass gives
     sample_rate: int
     window_bytes: int  # working memory
+    spreads: Mapping[str, float] = {}  # by axis: how far takes of one prompt usually differ
+    embeds: bool = False  # it scores prompt match, and says which clips sound alike
 
     def __init__(self, checkpoint: str, fingerprint: str, runtime: Runtime) -> None:
         self.checkpoint, self.fingerprint, self.runtime = checkpoint, fingerprint, runtime
 
     @abstractmethod
     def score_windows(self, windows: Sequence[Tensor], prompts: Sequence[str]) -> Tensor:
-        """(windows, axes) scores for mono windows of at most ten seconds."""
+        """(windows, axes) scores for mono windows of at most ten seconds.
+
+        If the judge embeds, each row goes on with the window's embedding.
+        """
 
     def check_prompt(self, prompt: str) -> None:  # noqa: B027
         """Refuse, before any take is made, a prompt that this judge cannot read whole."""
@@ -31,13 +40,16 @@ class Judge(ABC):
     def resample(self, mono: Clip) -> Tensor:
         return mono.resampled(self.sample_rate).samples[0]
 
-    def score(
+    def score(self, clips: Sequence[Clip], prompts: Sequence[str]) -> Iterator[dict[str, float]]:
+        return (scores for scores, _ in self.listen(clips, prompts))
+
+    def listen(
         self,
         clips: Sequence[Clip],
         prompts: Sequence[str],
         before_batch: Callable[[], None] = lambda: None,
-    ) -> Iterator[dict[str, float]]:
-        """Each clip's scores: the mean over its consecutive windows, weighted by their length."""
+    ) -> Iterator[tuple[dict[str, float], Embedding]]:
+        """Each clip's scores and embedding: the mean over its windows, weighted by their length."""
         size = WINDOW_SECONDS * self.sample_rate
         split = [self.resample(clip.mono()).split(size) for clip in clips]
         pairs = [
@@ -52,4 +64,6 @@ class Judge(ABC):
         for windows in split:
             lengths = torch.tensor([len(window) for window in windows], dtype=torch.float64)
             mean = lengths @ torch.stack([next(rows) for _ in windows]).double() / lengths.sum()
-            yield dict(zip(self.axes, mean.tolist(), strict=True))
+            scores, embedding = mean.tensor_split([len(self.axes)])
+            unit = torch.nn.functional.normalize(embedding, dim=0).half().numpy()
+            yield dict(zip(self.axes, scores.tolist(), strict=True)), unit

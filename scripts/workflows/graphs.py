@@ -6,7 +6,7 @@ from typing import Any
 
 from score_audio import mini, paper
 from score_audio.composite import loudness_name
-from score_audio.settings import INPAINTING, MINI_SAMPLING
+from score_audio.settings import CLAP_MODELS, INPAINTING, MINI_SAMPLING
 
 MUTED = 2
 GAP, TITLE, MARGIN = 26, 30, 14
@@ -74,10 +74,10 @@ def _sound(model: str, **described: Any) -> Group:
     return Group("Sound", "#3f789e", [load, describe])
 
 
-def _judges(clap: str, scheme: str = "score", typed: bool = False) -> tuple[Group, list[Node]]:
+def _judges(scheme: str = "score", typed: bool = False) -> tuple[Group, list[Node]]:
     """The group, and the nodes that give its rewards."""
     loaders = {
-        "clap": Node("SCORE_LoadClapReward", 136, {"checkpoint": clap}),
+        "clap": Node("SCORE_LoadClapReward", 136, {"checkpoint": CLAP_MODELS[0]}),
         "pq": Node("SCORE_LoadAestheticsReward", 136),
     }
     nodes, ends = [], []
@@ -148,7 +148,6 @@ _TUNE = (
     "re-rank at once. Click a take to hear it, and **Pick** to keep it. Nothing is saved until you "
     "select Export Takes, press Ctrl+M and run again."
 )
-_CLAP = "laion/clap-htsat-unfused"
 _PAPER_LOUDNESS = loudness_name(paper.MATCHED_LOUDNESS)
 _PROMPT = "a dog barking in the distance"
 
@@ -161,7 +160,7 @@ def _paper_note(row: paper.Row) -> str:
         ours += ["16 takes", *(["the CLAP checkpoint"] if row.scheme != "pq" else [])]
     if row.scheme == "score":
         theirs.append("alpha")
-        ours.append("each mean and std, which are **estimates** until you calibrate")
+        ours.append("each mean and std, **estimated** from 18 EzAudio clips until you calibrate")
     if row.method == "evosearch":
         ours.append("founder share, levels, elites and mutation")
         if row.scheme == "score":
@@ -194,7 +193,7 @@ def _paper(row: paper.Row) -> Workflow:
             name, caption, "naive", [(360, [_read_me(note)]), (360, [sound]), (320, [take])]
         )
     method = "EvoSearch" if row.method == "evosearch" else "Best-of-N"
-    judges = _judges(_CLAP, row.scheme, typed=True)
+    judges = _judges(row.scheme, typed=True)
     return _search(
         name,
         caption,
@@ -208,7 +207,7 @@ def _paper(row: paper.Row) -> Workflow:
 
 
 def _three_judges() -> Workflow:
-    judges, (clap, pq) = _judges(_CLAP)
+    judges, (clap, pq) = _judges()
     loader = Node("SCORE_LoadAqaReward", 170)
     aqa = Node("SCORE_Standardize", 90, wires={"reward": (loader, 0)})
     judges.nodes += [loader, aqa]
@@ -230,7 +229,7 @@ def _three_judges() -> Workflow:
 
 def _rank_audio() -> Workflow:
     files = [Node("LoadAudio", 140) for _ in range(3)]
-    judges, ends = _judges(_CLAP)
+    judges, ends = _judges()
     mix = _mix(ends)
     wires = {f"clips.audio{index}": (file, 0) for index, file in enumerate(files)}
     ranker = Node("SCORE_RankAudio", 290, wires=wires | {"reward": (mix[0], 0)})
@@ -256,7 +255,7 @@ def _edit(name: str, caption: str, note: str, mode: str) -> Workflow:
     edit = Group(
         "Your recording", "#3f789e", [file, Node("SCORE_EditSound", 200, {"mode": mode}, wires)]
     )
-    workflow = _search(name, caption, "", edit, _judges(_CLAP), rate="keep")
+    workflow = _search(name, caption, "", edit, _judges(), rate="keep")
     workflow.columns[0] = (360, [sound, _read_me(f"{note}\n\n{_TUNE}", 220)])
     workflow.columns.insert(1, (280, [edit]))
     return replace(workflow, method=mode)
@@ -290,7 +289,7 @@ def _stable_audio() -> Workflow:
     described = Node("SCORE_DescribeAnySound", 190, wires=wires)
     sound = Group("Sound", "#3f789e", [text, guider, sampler, sigmas, latent, described])
     name = "Stable Audio 3 sound effect"
-    workflow = _search(name, "Stable Audio 3, 44.1 kHz stereo", "", sound, _judges(_CLAP))
+    workflow = _search(name, "Stable Audio 3, 44.1 kHz stereo", "", sound, _judges())
     note = (
         f"{_TUNE}\n\nComfyUI offers the two model files for download. Put LoRAs before the guider."
     )
@@ -301,19 +300,19 @@ def _stable_audio() -> Workflow:
 
 def workflows() -> Iterator[Workflow]:
     settings = {name: getattr(MINI_SAMPLING, name) for name in ("seconds", "steps", "guidance")}
-    sound = _sound("mini", prompt="a rooster crowing", **settings)
-    note = f"{_TUNE}\n\n{mini.NOTICE}"
-    yield _search("Quick start", "Quick start, mini models", note, sound, _judges("mini"), takes=12)
+    sound = _sound("mini-2", prompt="a rooster crowing", **settings)
+    note = f"{_TUNE}\n\n{mini.NOTICE} The first run downloads the judges, 1.3 GB."
+    yield _search("Quick start", "Quick start, no GPU needed", note, sound, _judges(), takes=12)
     note = f"{_TUNE}\n\nThe first run downloads about 7 GB. Change the **seed** for new takes."
     sound = _sound("EzAudio-L", prompt=_PROMPT)
-    yield _search("Everyday sound effect", "Everyday, EzAudio-L", note, sound, _judges(_CLAP))
+    yield _search("Everyday sound effect", "Everyday, EzAudio-L", note, sound, _judges())
     note = (
         "For when you know your **alpha**: Refine reworks the best takes round after round, so "
         "another alpha means another search. Raise **takes** for a better result. Nothing is "
         "saved until you select Export Takes, press Ctrl+M and run again."
     )
     sound, caption = _sound("EzAudio-L", prompt=_PROMPT), "Best result, Refine on EzAudio-L"
-    yield _search("Best result", caption, note, sound, _judges(_CLAP), method="Refine")
+    yield _search("Best result", caption, note, sound, _judges(), method="Refine")
     yield _stable_audio()
     note = (
         "Choose a file, set **start** and **end** around the flaw, and describe what belongs "

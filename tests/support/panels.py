@@ -35,13 +35,14 @@ MOUNT = """async ([result, size]) => {
 def chain(axes, alphas, by_rank=False):
     """One reward per axis, mixed by the sliders "a" and "b"."""
     reward, *others = (standardize(single(FormulaJudge(axis, None))) for axis in axes)
+    reward.terms[0].judge.embeds = True
     for other, slider in zip(others, "ab", strict=False):
         reward = composite(reward, other, alphas[slider], by_rank, slider)
     return reward
 
 
 def made_up_verdicts(count, seed=0):
-    """Coarse scores, so that there are ties, and one silent take."""
+    """Coarse scores, so that there are ties, one silent take, some hum, and two kinds of sound."""
     rng = np.random.default_rng(seed)
     scales = {"clap": (0.5, 0.1, 2), "pq": (6, 0.8, 1), "ce": (4, 0.5, 1)}
     rows = [
@@ -52,7 +53,17 @@ def made_up_verdicts(count, seed=0):
         for _ in range(count)
     ]
     return [
-        (f"take {n}", 0, Verdict("silent" if n == 2 else None, row)) for n, row in enumerate(rows)
+        (
+            f"take {count - n}",
+            0,
+            Verdict(
+                "silent" if n == 2 else None,
+                row,
+                {"hum": 1.0} if n % 7 == 5 else {},
+                {"toy clap": np.eye(2, dtype=np.float16)[int(n % 3 == 0)]},
+            ),
+        )
+        for n, row in enumerate(rows)
     ]
 
 
@@ -61,17 +72,19 @@ def mount(page, comfy, verdicts, reward, size=(760, 520)):
         {
             **{
                 name: getattr(take, name)
-                for name in ("id", "number", "round", "rejection", "scores", "parts")
+                for name in ("id", "number", "round", "rejection", "scores", "parts", "flaws")
             },
+            "weakMatch": take.weak_match,
             "seconds": 2,
             "waveform": [(take.number * x) % 100 for x in range(64)],
         }
-        for take in sorted(rank(verdicts, reward), key=lambda take: take.number)
+        for take in sorted(rank(verdicts, reward, sift=True), key=lambda take: take.number)
     ]
     terms = [
         {"label": t.axis, "shares": [share._asdict() for share in t.shares]} for t in reward.terms
     ]
-    result = {"prompt": "made up", "method": "best-of-n", "whole": True, "variations": []}
+    result = {"prompt": "made up", "method": None, "whole": True, "variations": [], "remarks": []}
+    result["matcher"] = reward.matcher
     page.goto(f"{comfy.url}/extensions/SCORE/panel.css")
     page.evaluate(
         MOUNT, [result | {"byRank": reward.by_rank, "terms": terms, "takes": takes}, size]

@@ -1,0 +1,81 @@
+"""What the judges hear of a clip: its sound, without what they would reward by accident."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from .audio import Clip
+from .flaws import Flaws, find_flaws
+from .loudness import SILENCE_DBFS, TARGET_LUFS, from_decibels, loudness, rejection
+
+Samples = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+_CLICK_SECONDS, _CLICK_RATIO = 0.002, 10  # the sharpest real ticks take longer to fall that far
+_RING_SECONDS = 0.02  # of a click that was resampled or compressed
+_SHORTEST_SECONDS = 2  # both judges mark down a one-shot that is given less room
+_LONGEST_PAUSE = 1.0
+_QUIET_DB = -50  # under the loudest sound
+_STILL_SECONDS = 0.025  # longer than the flat top of any audible wave
+_SOUND_SECONDS, _SOUND_SHARE = 0.04, 0.2  # so a pop in a silence does not end the silence
+_HEADROOM = 2
+
+
+class Heard(NamedTuple):
+    clip: Clip  # in mono
+    flaws: Flaws = {}  # noqa: RUF012
+    rejection: str | None = None  # Audiobox rates a near-empty clip above most real sounds
+
+
+def hear(clip: Clip, matched: bool) -> Heard:
+    """If matched, the result is the same whatever the level, polarity, offset and padding."""
+    if fault := rejection(clip):
+        return Heard(clip, rejection=fault)
+    mono, rate = clip.downmixed(), clip.sample_rate
+    samples = _centred(mono)
+    sizes = np.abs(samples)
+    # The level that the sound keeps up, which a pop cannot raise.
+    count = min(round(_CLICK_SECONDS * rate), (len(sizes) + 1) // 2)
+    peak, level = float(sizes.max()), float(np.partition(sizes, -count)[-count])
+    silence = from_decibels(SILENCE_DBFS) / len(clip.samples)  # the mix of one live channel
+    if np.ptp(mono.samples.numpy()) < silence:
+        return Heard(mono, rejection="silent")
+    if level <= peak / _CLICK_RATIO and np.count_nonzero(sizes > silence) < _RING_SECONDS * rate:
+        return Heard(mono, rejection="only a click")
+    if not matched:
+        return Heard(mono)
+    samples = samples[_without_silences(sizes > level * from_decibels(_QUIET_DB), rate)]
+    sound = Clip(torch.from_numpy(samples * np.sign(samples[0]))[None], rate)
+    tamed = Clip(sound.samples.clamp(-_HEADROOM * level, _HEADROOM * level), rate)
+    levelled = (tamed.samples * from_decibels(TARGET_LUFS - loudness(tamed))).clamp_(-1, 1)
+    padded = F.pad(levelled, (0, max(0, _SHORTEST_SECONDS * rate - len(samples))))
+    return Heard(Clip(padded, rate), find_flaws(clip, sound))
+
+
+def _centred(mono: Clip) -> Samples:
+    """Without DC. Digital silence becomes 0 at any offset, and takes no part in the mean."""
+    samples, width = mono.samples[0].numpy(), round(_STILL_SECONDS * mono.sample_rate)
+    repeats = samples[1:] == samples[:-1]
+    still = _widened(~_widened(~np.append(repeats, True), width), width)
+    still[1:] |= still[:-1] & repeats
+    offset = samples.mean(where=~still, dtype=np.float64) if not still.all() else 0
+    return np.where(still, np.float32(0), samples - np.float32(offset))
+
+
+def _without_silences(audible: Mask, rate: int) -> Mask:
+    """The samples to keep: from the first sound to the last, with long pauses shortened."""
+    width = round(_SOUND_SECONDS * rate)
+    share = ndimage.uniform_filter1d(audible, width, output=np.float32, mode="constant")
+    lasting = audible & _widened(share > _SOUND_SHARE, width)
+    sounding = lasting if lasting.any() else audible
+    kept = _widened(sounding, round(_LONGEST_PAUSE * rate))
+    kept[: sounding.argmax()] = kept[len(kept) - sounding[::-1].argmax() :] = False
+    return kept
+
+
+def _widened(mask: Mask, width: int) -> Mask:
+    return ndimage.maximum_filter1d(mask, width | 1)
