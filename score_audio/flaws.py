@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import scipy.signal
-import torch
 
 from .audio import Clip
 
@@ -26,12 +25,11 @@ _MAINS_DRIFT = 0.002
 _HUM_PROMINENCE = 6  # in power, over whatever else is within 10 Hz
 _HUM_DB = (-35, -15)  # against the whole sound: from no cost to the full one
 _FLAT_TOPS = 10
-_POP_SECONDS, _POP_RATIO = 0.005, 4
 
 
-def find_flaws(original: Clip, sound: Clip) -> Flaws:
-    """`sound` is the original in mono, without its offset and its silences."""
-    severities = {"hum": _hum(sound), "clipping": _is_clipped(original), "pop": _has_pop(sound)}
+def find_flaws(original: Clip, sound: Clip, has_pop: bool) -> Flaws:
+    """`sound` is the original in mono, without its offset, its silences and any pop."""
+    severities = {"hum": _hum(sound), "clipping": _is_clipped(original), "pop": has_pop}
     return {flaw: COSTS[flaw] * severity for flaw, severity in severities.items() if severity}
 
 
@@ -68,11 +66,3 @@ def _is_clipped(clip: Clip) -> bool:
             starts = (at[1:-2] & at[2:-1] & at[3:] & ~at[:-3]).nonzero()
             tops += int(((channel[starts] - extreme).abs() > (highest - lowest) / 200).sum())
     return tops >= _FLAT_TOPS
-
-
-def _has_pop(sound: Clip) -> bool:
-    """One instant that towers over all the rest."""
-    sizes, reach = sound.samples[0].abs(), round(_POP_SECONDS * sound.sample_rate)
-    peak = int(sizes.argmax())
-    rest = torch.cat([sizes[: max(0, peak - reach)], sizes[peak + reach :]])
-    return len(rest) > 0 and bool(sizes[peak] > _POP_RATIO * rest.max())

@@ -17,6 +17,8 @@ Mask = NDArray[np.bool_]
 
 _CLICK_SECONDS, _CLICK_RATIO = 0.002, 10  # the sharpest real ticks take longer to fall that far
 _RING_SECONDS = 0.02  # of a click that was resampled or compressed
+_POP_SECONDS, _POP_RATIO = 0.005, 4  # one instant that towers over all the rest
+_NOTHING_DB = -66  # if the rest is that far under a pop, the pop is the sound
 _SHORTEST_SECONDS = 2  # both judges mark down a one-shot that is given less room
 _LONGEST_PAUSE = 1.0
 _QUIET_DB = -50  # under the loudest sound
@@ -38,31 +40,48 @@ def hear(clip: Clip, matched: bool) -> Heard:
     mono, rate = clip.downmixed(), clip.sample_rate
     samples = _centred(mono)
     sizes = np.abs(samples)
-    # The level that the sound keeps up, which a pop cannot raise.
-    count = min(round(_CLICK_SECONDS * rate), (len(sizes) + 1) // 2)
-    peak, level = float(sizes.max()), float(np.partition(sizes, -count)[-count])
+    peak, level = float(sizes.max()), _lasting_level(sizes, rate)
     silence = from_decibels(SILENCE_DBFS) / len(clip.samples)  # the mix of one live channel
     if np.ptp(mono.samples.numpy()) < silence:
         return Heard(mono, rejection="silent")
-    if level <= peak / _CLICK_RATIO and np.count_nonzero(sizes > silence) < _RING_SECONDS * rate:
+    if level <= peak / _CLICK_RATIO and _seconds_above(silence, mono) < _RING_SECONDS:
         return Heard(mono, rejection="only a click")
     if not matched:
         return Heard(mono)
+    at, reach = int(sizes.argmax()), round(_POP_SECONDS * rate)
+    pop = slice(max(0, at - reach), at + reach)
+    if has_pop := 0 < _POP_RATIO * float(np.delete(sizes, pop).max(initial=0)) < peak:
+        samples = _centred(mono, ignored=pop)
+        sizes = np.abs(samples)
+        beside = _lasting_level(np.delete(sizes, pop), rate)
+        level = beside if beside > peak * from_decibels(_NOTHING_DB) else level
     samples = samples[_without_silences(sizes > level * from_decibels(_QUIET_DB), rate)]
-    sound = Clip(torch.from_numpy(samples * np.sign(samples[0]))[None], rate)
-    tamed = Clip(sound.samples.clamp(-_HEADROOM * level, _HEADROOM * level), rate)
-    levelled = (tamed.samples * from_decibels(TARGET_LUFS - loudness(tamed))).clamp_(-1, 1)
+    samples = (samples * np.sign(samples[0])).clip(-_HEADROOM * level, _HEADROOM * level)
+    sound = Clip(torch.from_numpy(samples)[None], rate)
+    levelled = (sound.samples * from_decibels(TARGET_LUFS - loudness(sound))).clamp_(-1, 1)
     padded = F.pad(levelled, (0, max(0, _SHORTEST_SECONDS * rate - len(samples))))
-    return Heard(Clip(padded, rate), find_flaws(clip, sound))
+    return Heard(Clip(padded, rate), find_flaws(clip, sound, has_pop))
 
 
-def _centred(mono: Clip) -> Samples:
+def _lasting_level(sizes: Samples, rate: int) -> float:
+    """The level that a sound keeps up, which a click cannot raise."""
+    count = min(round(_CLICK_SECONDS * rate), (len(sizes) + 1) // 2)
+    return float(np.partition(sizes, -count)[-count])
+
+
+def _seconds_above(size: float, mono: Clip) -> float:
+    return int(((mono.samples - mono.samples.median()).abs() > size).sum()) / mono.sample_rate
+
+
+def _centred(mono: Clip, ignored: slice = slice(0)) -> Samples:
     """Without DC. Digital silence becomes 0 at any offset, and takes no part in the mean."""
     samples, width = mono.samples[0].numpy(), round(_STILL_SECONDS * mono.sample_rate)
     repeats = samples[1:] == samples[:-1]
     still = _widened(~_widened(~np.append(repeats, True), width), width)
     still[1:] |= still[:-1] & repeats
-    offset = samples.mean(where=~still, dtype=np.float64) if not still.all() else 0
+    counted = ~still
+    counted[ignored] = False
+    offset = samples.mean(where=counted, dtype=np.float64) if counted.any() else 0
     return np.where(still, np.float32(0), samples - np.float32(offset))
 
 

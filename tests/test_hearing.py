@@ -50,7 +50,7 @@ def test_a_pop_does_not_make_the_rest_quieter(name, peak):
     clean, popped = (hear(c, True) for c in (clip, twins.BLEMISHES[name](clip)))
     assert loudness(clean.clip) == pytest.approx(-23, abs=0.05)
     levels = [float(heard.clip.samples[0, :RATE].std()) for heard in (clean, popped)]
-    assert levels[1] == pytest.approx(levels[0], rel=0.25 if name == "thump" else 0.05)
+    assert levels[1] == pytest.approx(levels[0], rel=0.1 if name == "thump" else 0.05)
     assert list(popped.flaws) == ["pop"]
 
 

@@ -1,6 +1,7 @@
 """The right take wins, with the real CLAP and Audiobox, on real recordings and EzAudio's clips."""
 
 import statistics
+from itertools import cycle
 
 import pytest
 import soundfile
@@ -33,7 +34,8 @@ def gains(shared_data, clap, audiobox):
     reward, jury = composite(*sides, 0.5), Jury()
     pairs = esc10(shared_data, slice(11, 12))[:-1] + ezaudio_samples(shared_data)[2::6]
     clips = [(read_audio(file), prompt) for file, prompt in pairs]
-    clips = [(clip.scaled(0.1 / clip.peak), prompt) for clip, prompt in clips]
+    peaks = cycle([0.1, 0.03])  # a pop does more to a quiet clip
+    clips = [(clip.scaled(next(peaks) / clip.peak), prompt) for clip, prompt in clips]
 
     def gain(clip, twin, prompt):
         ranked = rank_clips([clip, twin], prompt, reward, True, jury).ranked
