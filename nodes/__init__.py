@@ -1,12 +1,17 @@
 """The ComfyUI nodes: schemas, and a few lines each that call the library."""
 
+import logging
+
 from comfy_api.latest import ComfyExtension, io
 
+from ..score_audio.errors import ScoreError
+from ..score_audio.runtime import require_recent_torch
 from . import host
 from .any_model import DescribeAnySound
 from .audition import AuditionTakes
 from .edit import EditSound
 from .export import ExportTakes
+from .load import LoadRecordings
 from .rewards import (
     CompositeReward,
     LoadAestheticsReward,
@@ -21,12 +26,17 @@ from .sound import DecodeSound, DescribeSound, LoadEzAudio, SampleSound
 class ScoreExtension(ComfyExtension):
     async def on_load(self) -> None:
         host.register_model_folders()
+        try:
+            require_recent_torch()
+        except ScoreError as error:  # the nodes still load, and say the same when they run
+            logging.error(error)
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
             LoadEzAudio,
             DescribeSound,
             DescribeAnySound,
+            LoadRecordings,
             EditSound,
             SampleSound,
             DecodeSound,

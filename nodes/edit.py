@@ -9,7 +9,10 @@ from ..score_audio.errors import ScoreError
 from ..score_audio.settings import EDITS, Extend, Loop, Replace, Vary
 from ..score_audio.sound import Sound
 from . import host, wires
+from .export import deliveries_after
 from .wires import CATEGORY, Audio, SoundWire, limits
+
+_NO_LEVEL = 0
 
 
 def _time(name: str, default: float, span: tuple[float, float], tooltip: str) -> io.Input:
@@ -38,6 +41,22 @@ def _modes() -> list[io.DynamicCombo.Option]:
                 tooltip="Off matches the surroundings, as a repair should. On is as loud as what "
                 "was there, for a sound that stands out.",
             ),
+            io.Float.Input(
+                "level",
+                default=_NO_LEVEL,
+                min=settings.PATCH_LEVEL[0],
+                max=_NO_LEVEL,
+                step=1,
+                optional=True,
+                tooltip="For a sound that stands out: the region's RMS in dBFS, such as -20. "
+                "0 leaves this off.",
+            ),
+            io.String.Input(
+                "channels",
+                default=Replace.channels,
+                optional=True,
+                tooltip="Only these, by number or speaker, such as 1, 2 or L, LFE. Empty is all.",
+            ),
         ],
         Extend.mode: [_time("seconds", Extend.seconds, anywhere, "How much to add at the end.")],
         Vary.mode: [strength],
@@ -61,7 +80,7 @@ class EditSound(io.ComfyNode):
             search_aliases=["inpaint audio", "extend audio", "loop audio", "audio to audio"],
             inputs=[
                 wires.sound_input(),
-                io.Audio.Input("source", tooltip="Your recording, or a take from Audition Takes."),
+                io.Audio.Input("source", tooltip="From Load Recordings, or Audition Takes."),
                 io.DynamicCombo.Input(
                     "mode",
                     _modes(),
@@ -70,14 +89,25 @@ class EditSound(io.ComfyNode):
                 ),
             ],
             outputs=[SoundWire.Output("edit", display_name="sound", tooltip="For SCORE Sampler.")],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
         )
 
     @classmethod
-    def execute(cls, sound: Sound, source: Audio, mode: dict[str, Any]) -> io.NodeOutput:
-        clips = wires.as_clips(source) if source else []
-        if len(clips) != 1:
+    def execute(cls, sound: Sound, source: Audio | None, mode: dict[str, Any]) -> io.NodeOutput:
+        if source is None:
+            raise ScoreError("The source carries no sound, as from a video without any.")
+        if isinstance(source, wires.Unread):
+            raise ScoreError(
+                "Edit Sound takes one file, and its source is a folder. Choose a file."
+            )
+        if len(clips := wires.named_clips(source)) != 1:
             raise ScoreError(f"Edit Sound takes one clip, and its source holds {len(clips)}.")
-        edit = EDITS[mode.pop("mode")](**mode)
-        edited = sound.edited(clips[0], edit, wires.take_name(source))
+        ((clip, name),) = clips
+        if mode.get("level") == _NO_LEVEL:
+            del mode["level"]
+        edit = EDITS[mode.pop("mode")](**{k: v for k, v in mode.items() if v is not None})
+        for delivery in deliveries_after(cls.hidden.prompt, cls.hidden.unique_id):
+            delivery.fitted(clip.origin, len(clip.samples), isinstance(edit, Loop))
+        edited = sound.edited(clip, edit, name)
         host.runtime().finish()
         return io.NodeOutput(edited)

@@ -1,6 +1,8 @@
 """The node that writes takes to files."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import folder_paths
 from comfy_api.latest import io
@@ -8,20 +10,52 @@ from comfy_api.latest import io
 from ..score_audio import settings
 from ..score_audio.errors import ScoreError
 from ..score_audio.export.writer import export, subfolder
-from ..score_audio.settings import Delivery
+from ..score_audio.settings import AUTO, Delivery
 from ..score_audio.takes import Take, Takes
 from . import host
 from .wires import CATEGORY, TakesWire, limits
 
+NODE_ID = "SCORE_ExportTakes"
 FORMATS = {
+    AUTO: AUTO,
     "WAV 24-bit": "wav24",
     "WAV 16-bit": "wav16",
     "WAV float": "wav32f",
     "FLAC 24-bit": "flac24",
     "FLAC 16-bit": "flac16",
 }
-RATES = ["48000", "44100", "96000", "88200", "192000", "32000", "24000", "22050", "16000", "keep"]
+RATES = [
+    AUTO,
+    "48000",
+    "44100",
+    "96000",
+    "88200",
+    "192000",
+    "32000",
+    "24000",
+    "22050",
+    "16000",
+    "keep",
+]
 CHOSEN, VARIATIONS, ALL = "pick or winner", "variations", "all takes"
+
+
+def _delivery(format: str, sample_rate: str, lufs: float | None = None) -> Delivery:
+    if sample_rate == AUTO:
+        return Delivery(FORMATS[format], AUTO, lufs)
+    return Delivery(FORMATS[format], None if sample_rate == "keep" else int(sample_rate), lufs)
+
+
+def deliveries_after(graph: dict[str, Any], sound: str) -> Iterator[Delivery]:
+    """What Export Takes will be asked to make of that node's takes, as far as widgets say."""
+    for node in graph.values():
+        format, rate = (node["inputs"].get(name) for name in ("format", "sample_rate"))
+        if node["class_type"] != NODE_ID or format not in list(FORMATS) or rate not in RATES:
+            continue
+        while isinstance(wire := node["inputs"].get("takes"), list):
+            node = graph[wire[0]]
+        if node["inputs"].get("sound") == [sound, 0]:
+            yield _delivery(format, rate)
 
 
 def _select(takes: Takes, which: str) -> list[Take]:
@@ -40,7 +74,7 @@ class ExportTakes(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            node_id="SCORE_ExportTakes",
+            node_id=NODE_ID,
             display_name="Export Takes",
             category=CATEGORY,
             description="Saves takes as WAV or FLAC, with their prompt, scores and recipe inside.",
@@ -58,8 +92,17 @@ class ExportTakes(io.ComfyNode):
                     default="audio/SCORE",
                     tooltip="Inside ComfyUI's output folder. Files are never overwritten.",
                 ),
-                io.Combo.Input("format", list(FORMATS), tooltip="16-bit files are dithered."),
-                io.Combo.Input("sample_rate", RATES, tooltip="In Hz. keep leaves the take's own."),
+                io.Combo.Input(
+                    "format",
+                    list(FORMATS),
+                    tooltip="auto is your own file's format, and WAV 24-bit for new takes.",
+                ),
+                io.Combo.Input(
+                    "sample_rate",
+                    RATES,
+                    tooltip="auto is your own file's rate, and 48000 for new takes. keep leaves "
+                    "those at the model's.",
+                ),
                 io.Boolean.Input(
                     "set_loudness",
                     default=False,
@@ -78,6 +121,13 @@ class ExportTakes(io.ComfyNode):
         )
 
     @classmethod
+    def validate_inputs(cls, folder: str | None) -> bool | str:
+        try:
+            return folder is None or bool(subfolder(Path(), folder))  # None comes by wire
+        except ScoreError as error:
+            return str(error)
+
+    @classmethod
     def execute(
         cls,
         takes: Takes,
@@ -88,8 +138,7 @@ class ExportTakes(io.ComfyNode):
         set_loudness: bool,
         lufs: float,
     ) -> io.NodeOutput:
-        rate = None if sample_rate == "keep" else int(sample_rate)
-        delivery = Delivery(FORMATS[format], rate, lufs if set_loudness else None)
+        delivery = _delivery(format, sample_rate, lufs if set_loudness else None)
         root = Path(folder_paths.get_output_directory())
         target, chosen = subfolder(root, folder), _select(takes, which)
         place = "/".join(target.relative_to(root).parts)

@@ -39,7 +39,10 @@ def describe(takes: Takes, pick: Pick | None, search: str | None) -> dict[str, A
             {"label": label, "shares": [share._asdict() for share in term.shares]}
             for label, term in zip(takes.reward.labels, takes.reward.terms, strict=True)
         ],
-        "takes": [_describe_take(t, numbers, previews.get(t.number)) for t in in_order],
+        "takes": [
+            _describe_take(t, numbers, previews.get(t.number)) | {"name": takes.names.get(t.id, "")}
+            for t in in_order
+        ],
         "dropped": pick.take if pick and takes.picked is None else None,
         "variations": [take.number for take in takes.variations],
     }

@@ -1,11 +1,14 @@
 """Nodes that give ranked takes: by searching, or from audio made elsewhere."""
 
 import re
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 from comfy_api.latest import io
 
 from ..score_audio import settings
+from ..score_audio.audio import Clip
 from ..score_audio.composite import Reward
 from ..score_audio.errors import ScoreError
 from ..score_audio.imported import ImportedJury, rank_clips
@@ -164,7 +167,7 @@ class RankAudio(io.ComfyNode):
                     io.Autogrow.TemplatePrefix(
                         io.Audio.Input("audio", tooltip="One clip, a batch or a list."),
                         prefix="audio",
-                        min=1,
+                        min=0,  # or muting the first would be refused
                         max=64,
                     ),
                     tooltip="The audio to rank, at any rate, channel count and length.",
@@ -192,17 +195,28 @@ class RankAudio(io.ComfyNode):
     @classmethod
     def execute(
         cls,
-        clips: dict[str, list[Audio]],
         reward: list[Reward],
         prompt: list[str],
         loudness: list[str],
+        clips: dict[str, list[Audio | None]] | None = None,
     ) -> io.NodeOutput:
         if len(set(prompt)) > 1 or len(reward) > 1:
             raise ScoreError("Rank Audio compares clips by one prompt and one reward, not a list.")
-        given = [
-            clip for wire in clips.values() for audio in wire for clip in wires.as_clips(audio)
-        ]
-        found = rank_clips(given, prompt[0], reward[0], loudness[0] == wires.MATCHED, _IMPORTED)
+        given: list[Clip | Path] = []
+        skipped = []
+        for socket, wire in (clips or {}).items():
+            for audio in wire:
+                if audio is None:
+                    skipped.append(f"{socket} carries no sound, as from a video without any.")
+                elif isinstance(audio, wires.Unread):
+                    given.append(audio.path)
+                else:
+                    given += [clip for clip, _ in wires.named_clips(audio)]
+        if not given:
+            raise ScoreError(" ".join([*skipped, "Wire in some audio to rank, or unmute it."]))
+        matched = loudness[0] == wires.MATCHED
+        found = rank_clips(given, prompt[0], reward[0], matched, _IMPORTED, skipped.append)
+        found = replace(found, skipped=tuple(map(host.without_folders, skipped)))
         remarks = remarks_on(found.prompt) + found.remarks
-        host.show_status(" ".join(remarks) or f"Ranked {len(given)} clips")
+        host.show_status(" ".join(remarks) or f"Ranked {len(found.ranked)} clips")
         return io.NodeOutput(wires.take_as_audio(found, found.best), found)

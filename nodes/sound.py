@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from ..score_audio.ezaudio.model import EzAudio
 
 BUILT_IN = {"EzAudio-L": "l", "EzAudio-XL": "xl", **{name: name for name in mini.GENERATORS}}
+# The values that leave a setting to the model and the edit, as leaving out a flag does.
+_MODELS_OWN = {"seconds": 0, "steps": 0, "guidance": 0, "rescale": -1}
+
+
+def _own(name: str, span: tuple[float, float]) -> dict[str, float]:
+    return {"default": _MODELS_OWN[name], "min": _MODELS_OWN[name], "max": span[1]}
 
 
 def _transformer_files() -> list[str]:
@@ -100,33 +106,32 @@ class DescribeSound(io.ComfyNode):
                 ),
                 io.Float.Input(
                     "seconds",
-                    default=Sampling.seconds,
-                    **limits(settings.SECONDS),
+                    **_own("seconds", settings.SECONDS),
                     step=0.001,  # the frontend rounds typed values to the step's digits
-                    tooltip="The length of each take. EzAudio makes at most 10 s.",
+                    tooltip="The length of each take, from 0.5 to 10. 0 is the model's own: 10 for "
+                    "EzAudio.",
                 ),
                 io.Int.Input(
                     "steps",
-                    default=Sampling.steps,
-                    **limits(settings.STEPS),
-                    tooltip="More steps take longer and may sound cleaner. Use 20 for mini-2.",
+                    **_own("steps", settings.STEPS),
+                    tooltip="More take longer and may sound cleaner. 0 is the model's own: 100 for "
+                    "EzAudio.",
                 ),
                 io.Float.Input(
                     "guidance",
-                    default=Sampling.guidance,
-                    **limits(settings.GUIDANCE),
+                    **_own("guidance", settings.GUIDANCE),
                     step=0.1,
-                    tooltip="How hard takes are pushed towards the prompt. At 1 they cost half as "
-                    "much and avoid has no effect. Use 3 for mini-2.",
+                    tooltip="How hard takes are pushed towards the prompt, from 1, where they cost "
+                    "half as much and avoid has no effect. 0 is the model's own.",
                 ),
                 io.Float.Input(
                     "rescale",
-                    default=Sampling.rescale,
-                    **limits(settings.SHARE),
+                    **_own("rescale", settings.SHARE),
                     step=0.05,
                     round=0.01,
                     advanced=True,
-                    tooltip="Tames the harshness that strong guidance adds. 0 turns it off.",
+                    tooltip="Tames the harshness that strong guidance adds. 0 turns it off, and -1 "
+                    "is the model's own.",
                 ),
                 io.Float.Input(
                     "eta",
@@ -150,8 +155,10 @@ class DescribeSound(io.ComfyNode):
         from ..score_audio.ezaudio.source import describe
 
         require_english(prompt, avoid)
-        source = describe(model, prompt, Sampling(**sampling), avoid)
-        host.show_status(" ".join(remarks_on(prompt, avoid)) or "Done")
+        asked = {name: value for name, value in sampling.items() if value != _MODELS_OWN.get(name)}
+        source = describe(model, prompt, asked, avoid)
+        used = f"{source.seconds:g} s, {source.sampling.steps} steps"
+        host.show_status(" ".join(remarks_on(prompt, avoid)) or used)
         return io.NodeOutput(Sound(source, host.runtime()))
 
 

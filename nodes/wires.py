@@ -1,7 +1,12 @@
 """The wire types, and the inputs and conversions that several nodes share."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
+import torch
 from comfy_api.latest import io
 from torch.utils.weak import WeakTensorKeyDictionary
 
@@ -9,7 +14,9 @@ from ..score_audio import settings
 from ..score_audio.audio import Clip
 from ..score_audio.composite import loudness_name
 from ..score_audio.errors import ScoreError
+from ..score_audio.imported import stamp
 from ..score_audio.picks import source_name
+from ..score_audio.reading import read_audio
 from ..score_audio.takes import Take, Takes
 
 CATEGORY = "audio/SCORE"
@@ -19,34 +26,57 @@ SoundWire = io.Custom("SCORE_SOUND")
 RewardWire = io.Custom("SCORE_REWARD")
 TakesWire = io.Custom("SCORE_TAKES")
 
-Audio = dict[str, Any]
+Audio = Mapping[str, Any]
 MATCHED = loudness_name(True)
-_NAMES = WeakTensorKeyDictionary()
+_KNOWN = WeakTensorKeyDictionary()  # by waveform: what AUDIO has no place for
 
 
-def take_as_audio(takes: Takes, take: Take) -> Audio:
+class Unread(Mapping[str, Any]):
+    """AUDIO that is read when it is used, so that a folder need not fit in memory."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __getitem__(self, key: str) -> Any:
+        return _read(self.path, stamp(self.path))[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("waveform", "sample_rate"))
+
+    def __len__(self) -> int:
+        return 2
+
+
+@lru_cache(maxsize=1)
+def _read(path: Path, version: str) -> Audio:
+    return as_audio(read_audio(path))
+
+
+def as_audio(clip: Clip, name: str | None = None) -> Audio:
     """A copy, since other packs' nodes may write into what they are given."""
-    clip = takes.audio(take)
-    waveform = clip.samples[None].clone()
-    if name := source_name(takes, take):
-        _NAMES[waveform] = name, clip.digest()
+    waveform = clip.samples[None].clone(memory_format=torch.contiguous_format)
+    if name or clip.origin:
+        _KNOWN[waveform] = name, clip.origin, clip.digest()
     return {"waveform": waveform, "sample_rate": clip.sample_rate}
 
 
-def take_name(audio: Audio) -> str | None:
-    """The generated take that this is, unless a node has changed its samples or their rate."""
-    name, digest = _NAMES.get(audio["waveform"], (None, None))
-    return name if name and as_clips(audio)[0].digest() == digest else None
+def take_as_audio(takes: Takes, take: Take) -> Audio:
+    return as_audio(takes.audio(take), source_name(takes, take))
 
 
-def as_clips(audio: Audio) -> list[Clip]:
+def named_clips(audio: Audio) -> list[tuple[Clip, str | None]]:
+    """Each clip with its origin, and the generated take that it is, unless a node changed it."""
     waveform = audio["waveform"]
     if waveform.dim() != 3:
         raise ScoreError(
             f"AUDIO must be [batch, channels, samples], not {list(waveform.shape)}. "
             "Check the node that made it."
         )
-    return [Clip(samples.detach().cpu().float(), int(audio["sample_rate"])) for samples in waveform]
+    clips = [Clip(each.detach().cpu().float(), int(audio["sample_rate"])) for each in waveform]
+    name, origin, digest = _KNOWN.get(waveform, (None, None, None))
+    if digest and clips[0].digest() == digest:
+        return [(replace(clips[0], origin=origin), name)]
+    return [(clip, None) for clip in clips]
 
 
 def limits(pair: tuple[float, float]) -> dict[str, float]:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from .audio import read_audio
 from .composite import NO_SPREAD, Reward, Statistics, loudness_name, only_term, standardize
 from .errors import MALFORMED, ScoreError, first_line
 from .jury import Entry, Jury
+from .reading import read_audio
 from .rewards.judge import Judge
 from .settings import MAX_CLIPS
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from .audio import files_in, is_audio
 from .errors import ScoreError
+from .reading import files_in, is_audio
 
 MAX_BYTES = 64 * 2**20
 _SEPARATORS = ",;\t|"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
-from .audio import Clip
+from .audio import Clip, Spliced
 from .loudness import as_output
 
 StepNoise = Callable[[int], Tensor]
@@ -49,6 +49,10 @@ class Source(Protocol):
         """A decoded take as the user gets it."""
         return as_output(take, matched)
 
+    def spliced(self, take: Clip, matched: bool) -> Spliced:
+        """A decoded take as it is exported."""
+        return Spliced(self.deliver(take, matched))
+
     def preview(self, take: Clip) -> Clip:
         """What to play of a decoded take, at any level."""
         return take
@@ -63,6 +67,9 @@ class Varier(Source, Protocol):
 @runtime_checkable
 class Inpainter(Source, Protocol):
     seconds: float  # the most that it hears at once
+
+    def for_inpainting(self) -> "Inpainter":
+        """With the settings that were left to the model changed to those that it edits with."""
 
     def around(self, clip: Clip, start: float, stop: float) -> Source:
         """A source of the clip's length that generates only between these seconds."""

@@ -1,22 +1,26 @@
 """Write files whole or not at all, and never over another."""
 
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import IO
 
 from .errors import ScoreError
 
+Content = bytes | Callable[[IO[bytes]], None]  # or what writes it
+
 
 @contextmanager
-def _staged(folder: Path, content: bytes) -> Iterator[Path]:
+def _staged(folder: Path, content: Content) -> Iterator[Path]:
     """A hidden file in `folder` with the whole content, removed unless it is renamed."""
     staged = folder / f".{uuid.uuid4().hex}.part"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            staged.write_bytes(content)
+            with staged.open("wb") as file:
+                file.write(content) if isinstance(content, bytes) else content(file)
             yield staged
         finally:
             staged.unlink(missing_ok=True)
@@ -52,13 +56,13 @@ def _move_to_free_name(file: Path, names: Iterable[str]) -> Path:
     raise FileExistsError(0, "no free name")
 
 
-def write_new(folder: Path, names: Iterable[str], content: bytes) -> Path:
+def write_new(folder: Path, names: Iterable[str], content: Content) -> Path:
     """Write under the first of `names` that is free."""
     with _staged(folder, content) as staged:
         return _move_to_free_name(staged, names)
 
 
-def write_replacing(path: Path, content: bytes) -> None:
+def write_replacing(path: Path, content: Content) -> None:
     """For files that follow from others, where an older version holds nothing to lose."""
     with _staged(path.parent, content) as staged:
         staged.replace(path)

@@ -1,6 +1,7 @@
 """Loudness, and the level at which a take is delivered."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pyloudnorm
@@ -10,7 +11,14 @@ from .audio import Clip
 TARGET_LUFS = -23.0
 CEILING_DBFS = -1.0
 SILENCE_DBFS = -60.0
-_GATE_SECONDS = 0.4
+_GATE_SECONDS, _GATE_LUFS, _OFFSET_DB = 0.4, -70, -0.691
+# The standard's filters at any rate: gain, Q, frequency and kind. pyloudnorm's own meter knows
+# only five channels.
+_K_WEIGHTING = (
+    (3.99984385397, 0.7071752369554193, 1681.9744509555319, "high_shelf_DeMan"),
+    (0.0, 0.5003270373253953, 38.13547087613982, "high_pass_DeMan"),
+)
+_WEIGHTS = {"LFE": 0} | dict.fromkeys(("BL", "BR", "BC", "SL", "SR", "TBL", "TBC", "TBR"), 1.41)
 
 
 def from_decibels(decibels: float) -> float:
@@ -19,9 +27,9 @@ def from_decibels(decibels: float) -> float:
 
 def rejection(clip: Clip) -> str | None:
     """Why a clip has no level to speak of."""
-    if not clip.samples.isfinite().all():
+    if not math.isfinite(peak := clip.peak):
         return "not finite"
-    if clip.peak < from_decibels(SILENCE_DBFS):
+    if peak < from_decibels(SILENCE_DBFS):
         return "silent"
     return None
 
@@ -34,14 +42,23 @@ def loudness(clip: Clip) -> float:
     """
     if (peak := clip.peak) == 0:
         return -math.inf
-    samples = (clip.samples / peak).T.double().numpy()
-    samples = np.tile(samples, (math.floor(_GATE_SECONDS / clip.seconds) + 1, 1))
-    if samples.shape[1] == 6:
-        samples = np.delete(samples, 3, axis=1)  # the standard leaves out the LFE of 5.1
-    elif samples.shape[1] > 6:
-        samples = samples.mean(1)  # the meter knows no such layout
-    meter = pyloudnorm.Meter(clip.sample_rate, filter_class="DeMan")  # the standard's, at any rate
-    return float(meter.integrated_loudness(samples)) + 20 * math.log10(peak)
+    rate, repeats = clip.sample_rate, math.floor(_GATE_SECONDS / clip.seconds) + 1
+    frames = repeats * clip.samples.shape[1]
+    hops = np.arange(round((frames / rate - _GATE_SECONDS) / (_GATE_SECONDS / 4)) + 1) / 4
+    starts, stops = (
+        np.minimum((_GATE_SECONDS * ends * rate).astype(int), frames) for ends in (hops, hops + 1)
+    )
+    blocks = np.zeros(len(hops))
+    for channel, speaker in zip(clip.samples, clip.speakers, strict=True):
+        samples = np.tile((channel / peak).double().numpy(), repeats)
+        for shape in _K_WEIGHTING:
+            samples = pyloudnorm.IIRfilter(*shape[:3], rate, shape[3]).apply_filter(samples)
+        energy = np.append(0, np.square(samples, out=samples).cumsum(out=samples))
+        blocks += _WEIGHTS.get(speaker, 1) * (energy[stops] - energy[starts])
+    blocks *= from_decibels(_OFFSET_DB) ** 2 / (_GATE_SECONDS * rate)
+    if not len(loud := blocks[blocks > from_decibels(_GATE_LUFS) ** 2]):
+        return -math.inf
+    return 10 * math.log10(loud[loud > loud.mean() / 10].mean()) + 20 * math.log10(peak)
 
 
 def matching_gain(clip: Clip, measured: Clip | None = None) -> float:
@@ -53,7 +70,7 @@ def matching_gain(clip: Clip, measured: Clip | None = None) -> float:
 def as_output(clip: Clip, matched: bool) -> Clip:
     """A generated take at the target loudness or its own, turned down if that would clip."""
     if rejection(clip):
-        return Clip(clip.samples.nan_to_num(0, 0, 0).clamp(-1, 1), clip.sample_rate)
+        return replace(clip, samples=clip.samples.nan_to_num(0, 0, 0).clamp(-1, 1))
     if matched:
         return clip.scaled(matching_gain(clip))
     return clip.scaled(from_decibels(CEILING_DBFS) / clip.peak) if clip.peak >= 1 else clip

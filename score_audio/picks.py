@@ -14,6 +14,7 @@ from .audio import Clip
 from .errors import MALFORMED, ScoreError, require_count
 from .loudness import as_output
 from .settings import VARIATIONS, Plan
+from .spectra import mel_filters, power_spectrogram
 from .takes import Take, TakeId, Takes
 
 VERSION = 1
@@ -94,10 +95,8 @@ def with_variations(takes: Takes, count: int) -> Takes:
 
 def sketch(clip: Clip) -> Tensor:
     """A coarse mel spectrogram at matched loudness: timbre and timing, but not level."""
-    import torchaudio
-
     samples = as_output(clip.downmixed(), matched=True).resampled(24_000).samples
-    mel = torchaudio.transforms.MelSpectrogram(24_000, 1024, n_mels=32, pad_mode="constant")(
-        samples
+    mel = mel_filters(1024, 24_000, 32, (0, 12_000)) @ power_spectrogram(
+        samples, 1024, 512, "constant"
     )
     return (F.adaptive_avg_pool1d(mel, 64) + 1e-2).log().flatten()

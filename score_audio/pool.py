@@ -45,6 +45,7 @@ class Pool:
             matched=self.plan.matched,
             audio=lambda take: self.sound.source.deliver(decoded(take), self.plan.matched),
             preview=lambda take: self.sound.source.preview(decoded(take)),
+            spliced=lambda take: self.sound.source.spliced(decoded(take), self.plan.matched),
             origin=self.sound.id,
             recipe=self.sound.source.recipe,
             plan=self.plan,

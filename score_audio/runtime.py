@@ -5,18 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import psutil
 import torch
 from torch import nn
 
-from .errors import ScoreError, first_line, is_out_of_memory
-
-try:  # here, because every use of a model starts by importing this
-    import torchaudio  # noqa: F401
-except (ImportError, OSError, RuntimeError) as error:
-    raise ScoreError(
-        f"torchaudio cannot be loaded ({first_line(error)}). "
-        f"Install the torchaudio that was built for torch {torch.__version__}."
-    ) from None
+from .errors import ScoreError, is_out_of_memory
 
 Module = TypeVar("Module", bound=nn.Module)
 Item = TypeVar("Item")
@@ -26,6 +19,21 @@ LARGEST_AUTOMATIC_BATCH = 16
 _CPU_WORKING_BYTES = 160 * 2**20  # larger batches are no faster there, and slower to cancel
 _GPU_WORKING_BYTES = 2 * 2**30  # 16 takes of EzAudio-L
 _GPU_WORKING_SHARE = 0.35  # of what is available; the weights need room too
+OLDEST_TORCH = "2.7"
+
+
+def size_name(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+
+
+def require_recent_torch() -> None:
+    """Installing the pack never upgrades torch, since the wrong build would cost the GPU."""
+    if torch.__version__ < f"{OLDEST_TORCH}.0a0":  # torch compares it as a version
+        raise ScoreError(
+            f"SCORE needs torch {OLDEST_TORCH} or later, and this is {torch.__version__}. Upgrade "
+            "torch with the command for your GPU from https://pytorch.org/get-started/locally/, "
+            "then restart."
+        )
 
 
 class Placed(Generic[Module]):
@@ -42,6 +50,7 @@ class Placed(Generic[Module]):
 
 class Runtime:
     def __init__(self, device: torch.device | str | None = None) -> None:
+        require_recent_torch()
         accelerator = torch.accelerator.current_accelerator(check_available=True)
         self.device = torch.device(device or accelerator or "cpu")
 
@@ -57,6 +66,22 @@ class Runtime:
 
     def progress(self, stage: str, done: int, total: int) -> None:
         """Called often, so that it may raise to cancel the work."""
+
+    def announce(self, text: str) -> None:
+        """What the user should know before a long wait, even where progress is not shown."""
+
+    def capacity_bytes(self) -> int:
+        """All the device's memory. Apple's GPUs share the RAM."""
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_properties(self.device).total_memory
+        return psutil.virtual_memory().total
+
+    def require_room(self, model: str, size: float) -> None:
+        if size > (capacity := self.capacity_bytes()):
+            raise ScoreError(
+                f"{model} needs about {size_name(size)} of memory, and {self.device} has "
+                f"{size_name(capacity)}. Use a larger device, or do without this model."
+            )
 
     def available_bytes(self) -> float:
         """GPU memory that other programs do not hold."""

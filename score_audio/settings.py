@@ -1,11 +1,12 @@
 """What users can set, with its defaults and limits. Light to import, for the nodes and --help."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import ClassVar, get_args
+from typing import ClassVar, Final, Literal, get_args
 
 from .errors import ScoreError, require_count, require_range
+from .origin import Origin
 
 SECONDS = (0.5, 10)
 STEPS = (1, 200)
@@ -18,8 +19,10 @@ FOUNDER_SHARE = (0.1, 0.9)
 ELITES = (1, 64)
 VARIATIONS = (1, 32)
 JOIN = (0.1, 9.5)
+PATCH_LEVEL = (-80, -1)
 SHORTEST_REGION = 0.001
 MAX_SECONDS = 600  # of any clip
+DELIVERY_RATE = 48_000
 EXPORT_RATES = (8000, 192_000)
 EXPORT_LUFS = (-60, 0)
 SMALLEST_EVOLUTION = 4
@@ -44,6 +47,9 @@ AQA_QUESTION = "Does this audio contain {prompt}?"
 AQA_ANSWER = "Yes"
 OPTIONAL_METRICS = ("fd", "is", "aqa")
 ENCODINGS = ("wav24", "wav16", "wav32f", "flac24", "flac16")
+_SOURCE_ENCODINGS = ("wav8", "wav32", "wav64f", "aiff16", "aiff24", "aiff32")  # only to keep them
+_FLAC_CHANNELS, _FLAC_RATE = 8, 655_350
+AUTO: Final = "auto"
 
 _UNREADABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
 
@@ -135,8 +141,16 @@ class Replace:
     start: float = 1.0
     end: float = 2.0
     old_level: bool = False
+    level: float | None = None  # RMS of the region in its loudest channel, in dBFS
+    channels: str = ""  # numbers from 1, or speakers; none means all
 
     def __post_init__(self) -> None:
+        words = re.findall(r"[^\s,;+&]+", self.channels.upper())
+        object.__setattr__(self, "channels", "" if words == ["ALL"] else " ".join(words))
+        if self.level is not None:
+            require_range("The level", self.level, PATCH_LEVEL, " dBFS")
+            if self.old_level:
+                raise ScoreError("Ask for the old level or for a level in dB, not for both.")
         require_range("The region's start", self.start, (0, MAX_SECONDS), " s")
         require_range("The region's end", self.end, (0, MAX_SECONDS), " s")
         if round(self.end - self.start, 6) < SHORTEST_REGION:
@@ -179,20 +193,48 @@ EDITS: dict[str, type[Edit]] = {kind.mode: kind for kind in get_args(Edit)}
 
 @dataclass(frozen=True)
 class Delivery:
-    """How takes are written to files."""
+    """How takes are written. Auto is the format of the user's own file, or else 24 bits, 48 kHz."""
 
-    encoding: str = "wav24"
-    sample_rate: int | None = 48_000  # None keeps the take's own
+    encoding: str = AUTO
+    sample_rate: int | Literal["auto"] | None = AUTO  # None keeps the take's own
     lufs: float | None = None  # None keeps the take's level
 
     def __post_init__(self) -> None:
-        if self.encoding not in ENCODINGS:
+        if self.encoding not in (AUTO, *ENCODINGS, *_SOURCE_ENCODINGS):
             raise ScoreError(f"The format must be one of {', '.join(ENCODINGS)}: {self.encoding}.")
-        if self.sample_rate is not None:
+        if self.sample_rate not in (None, AUTO):
             require_count("The sample rate", self.sample_rate, EXPORT_RATES, " Hz")
         if self.lufs is not None:
             require_range("The loudness target", self.lufs, EXPORT_LUFS, " LUFS")
 
-    def require_loop_points(self) -> None:
-        if self.encoding.startswith("flac"):
-            raise ScoreError("FLAC has no place for loop points. Export a loop as WAV.")
+    @property
+    def container(self) -> str:
+        return re.split(r"\d", self.encoding)[0]
+
+    @property
+    def depth(self) -> str:
+        return self.encoding.removeprefix(self.container)
+
+    @property
+    def bits(self) -> int:
+        return int(self.depth.removesuffix("f"))
+
+    def fitted(self, origin: Origin | None, channels: int, loops: bool) -> "Delivery":
+        """With nothing left to auto. A format that cannot hold such audio is refused."""
+        fitted = self
+        if self.encoding == AUTO:
+            fitted = replace(fitted, encoding=origin.encoding if origin else ENCODINGS[0])
+            if loops:
+                fitted = replace(fitted, encoding=f"wav{fitted.depth}")
+        if self.sample_rate == AUTO:
+            fitted = replace(fitted, sample_rate=None if origin else DELIVERY_RATE)
+        if fitted.container == "flac":
+            if loops or (origin and origin.loop_spans):
+                raise ScoreError("FLAC has no place for loop points. Export a loop as WAV.")
+            if channels > _FLAC_CHANNELS:
+                raise ScoreError(
+                    f"FLAC holds at most {_FLAC_CHANNELS} channels, not {channels}. Use WAV."
+                )
+            if origin and fitted.sample_rate is None and origin.sample_rate > _FLAC_RATE:
+                raise ScoreError(f"FLAC holds at most {_FLAC_RATE} Hz. Use WAV, or a lower rate.")
+        return fitted

@@ -37,17 +37,19 @@ class Sound:
         # Apart from the rest, because losing a finished latent costs a whole take.
         self._finished: Memo = LRUCache(memo_bytes, _size)
         self._memo: Memo = LRUCache(memo_bytes, _size)
-        self._last_edit: Sound | None = None
+        self._last_edit: tuple[object, Sound] | None = None
 
     def edited(self, recording: Clip, edit: Edit, name: str | None = None) -> "Sound":
         """`name` stands for a recording whose samples vary by rounding; others go by their hash.
 
         The last edit is kept, because a picked take arrives anew whenever α moves.
         """
-        last, name = self._last_edit, name or recording.digest()
-        if last is None or last.source.recipe["edit"] != describe_edit(edit, name):
-            last = self._last_edit = Sound(edited(self.source, recording, edit, name), self.runtime)
-        return last
+        if name is None:
+            recording, name = recording.as_own(), recording.identity()
+        key = describe_edit(edit, name), recording.origin
+        if self._last_edit is None or self._last_edit[0] != key:
+            self._last_edit = key, Sound(edited(self.source, recording, edit, name), self.runtime)
+        return self._last_edit[1]
 
     def cost(self, take: TakeId) -> int:
         """Denoiser calls to make a take, given its parent."""

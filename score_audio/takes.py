@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .audio import Clip
+from .audio import Clip, Spliced
 from .composite import Reward, best_first
 from .errors import AllRejected, ScoreError
 from .flaws import QUALITY_AXES
@@ -18,6 +18,7 @@ from .matching import LEAST_MATCH, weak_matches
 from .settings import MAX_ROUNDS, Plan
 
 EARLIER_RUN = -1  # the round of a take that was carried over into a pool
+_SKIPS_SHOWN = 3
 _GENERATION = re.compile(r"/(\d{1,4})(?:~(\d(?:\.\d+)?(?:e-\d+)?))?:(\d{1,6})", re.ASCII)
 _TAKE_ID = re.compile(
     rf"(\d{{1,20}}):(\d{{1,6}})(?:{_GENERATION.pattern}){{0,{MAX_ROUNDS}}}", re.ASCII
@@ -90,6 +91,9 @@ class Takes:
     matched: bool
     audio: Callable[[Take], Clip]  # as the user gets it
     preview: Callable[[Take], Clip]  # the part of that to audition, at any level
+    spliced: Callable[[Take], Spliced] | None = None  # for export, where that is not `audio`
+    names: Mapping[TakeId | str, str] = field(default_factory=dict)  # of imported files
+    skipped: tuple[str, ...] = ()  # why some were left out
     origin: str = ""  # takes of the same origin and id sound the same
     recipe: dict[str, Any] | None = None  # None for imported audio
     plan: Plan | None = None
@@ -116,11 +120,16 @@ class Takes:
     @property
     def remarks(self) -> list[str]:
         """On the result. Those on the prompt alone can be made before any work."""
-        if (matcher := self.reward.matcher) is None:
-            return []
-        if max(take.scores[self.reward.labels[matcher]] for take in self.usable) >= LEAST_MATCH:
-            return []
-        return ["CLAP hears the prompt in none of these, so their order says little about it."]
+        found = [f"Skipped: {why}" for why in self.skipped[:_SKIPS_SHOWN]]
+        if len(self.skipped) > _SKIPS_SHOWN:
+            found.append(f"Skipped {len(self.skipped) - _SKIPS_SHOWN} more.")
+        if (matcher := self.reward.matcher) is not None:
+            label = self.reward.labels[matcher]
+            if max(take.scores[label] for take in self.usable) < LEAST_MATCH:
+                found.append(
+                    "CLAP hears the prompt in none of these, so their order says little about it."
+                )
+        return found
 
 
 def rank(

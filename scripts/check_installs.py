@@ -91,20 +91,20 @@ def comfy(new: Environment) -> None:
 
 
 def wheel(new: Environment) -> None:
-    new.uv_install("torch", "torchaudio")
+    new.uv_install("torch")
     run(new.python, "-m", "pip", "wheel", "--quiet", "--no-deps", new.clone, cwd=new.folder)
     new.pip_install(*new.folder.glob("*.whl"))
     new.generate()
 
 
 def git(new: Environment) -> None:
-    new.uv_install("torch", "torchaudio")
+    new.uv_install("torch")
     new.pip_install(f"git+{new.clone.as_uri()}")
     new.generate()
 
 
 def lowest(new: Environment) -> None:
-    new.uv_install("--resolution", "lowest-direct", "--requirement", new.clone / "requirements.txt")
+    new.uv_install("--resolution", "lowest-direct", "--requirement", new.clone / "pyproject.toml")
     new.pip_install(new.clone)
     new.generate()
     new.uv_install("--requirement", new.clone / "requirements-dev.txt")
@@ -133,7 +133,7 @@ def main() -> None:
         new = Environment(Path(folder), options.python)
         routes[options.route](new)
         found = new.versions()
-        main_ones = ("torch", "numpy", "transformers", "diffusers", "huggingface-hub")
+        main_ones = ("torch", "numpy", "transformers", "huggingface-hub")
         print("Passed with", ", ".join(f"{name} {found[name]}" for name in main_ones))
 
 

@@ -12,14 +12,15 @@ import pytest
 import soundfile
 from safetensors.torch import load_file, save_file
 from support import twins
+from support.files import save
 from support.recordings import esc10
 from support.toys import noise, tone
 
 from score_audio import mini
-from score_audio.audio import read_audio
 from score_audio.cli import main
-from score_audio.export.containers import read_record
+from score_audio.export.metadata import read_record
 from score_audio.loudness import loudness
+from score_audio.reading import read_audio
 
 
 @pytest.fixture
@@ -39,13 +40,8 @@ def cli(capsys, tmp_path, monkeypatch):
     return run
 
 
-def save(path, clip, **options):
-    path.parent.mkdir(exist_ok=True)
-    soundfile.write(path, clip.samples.T, clip.sample_rate, **options)
-
-
 def test_generate_writes_ranked_takes_that_rank_and_replay_agree_with(cli, tmp_path):
-    printed = cli("generate 'a dog barking' --model mini-2 --takes 3 --out out")
+    printed = cli("generate 'a dog barking' --model mini-2 --takes 3 --rate 24000 --out out")
     listing = json.loads((tmp_path / "out/takes.json").read_text())
     takes = listing["takes"]
     assert listing["nfe"] == 3 * 20 * 2
@@ -121,13 +117,29 @@ def test_generate_refines_by_default(cli, tmp_path):
 def test_edit_writes_files_that_replay(cli, tmp_path, mode, seconds):
     save(tmp_path / "in.wav", noise(1, 44_100, channels=2))
     cli(f"edit in.wav rain {mode} --model mini --takes 2 --steps 3 --out out")
-    source, edit = (read_audio(tmp_path / name) for name in ("in.wav", "out/rain_01.wav"))
-    assert (edit.seconds, edit.sample_rate) == (seconds, 44_100)
+    source, edit = (read_audio(tmp_path / name) for name in ("in.wav", "out/in_01.wav"))
+    assert (edit.seconds, edit.sample_rate, len(edit.samples)) == (seconds, 44_100, 2)
+    assert edit.origin.encoding == "wav16"
     if "vary" not in mode:
         assert edit.samples[:, 9000:16_000].equal(source.samples[:, 9000:16_000])
-    assert (b"smpl" in (tmp_path / "out/rain_01.wav").read_bytes()[:8000]) == ("loop" in mode)
-    again = cli("replay out/rain_01.wav --source in.wav --out again").out.strip()
+    assert (b"smpl" in (tmp_path / "out/in_01.wav").read_bytes()[:8000]) == ("loop" in mode)
+    again = cli("replay out/in_01.wav --source in.wav --out again").out.strip()
     assert (read_audio(tmp_path / again).samples - edit.samples).abs().max() < 5e-3
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--replace 0 1 --format flac24", "at most 8 channels"),
+        ("--loop 0.3 --format flac24", "loop points"),
+        ("--replace 0 1 --channels 3,11", 'no channel "11"'),
+        ("--replace 1 2", "outside the source audio"),
+        ("--extend 25", "several edits of at most 9.5 s"),
+    ],
+)
+def test_an_edit_is_refused_before_any_model_is_looked_for(cli, tmp_path, flags, message):
+    save(tmp_path / "in.wav", noise(channels=10))
+    assert message in cli(f"edit in.wav rain {flags} --model lost.pt --out out", 1).err
 
 
 def test_rank_reads_every_format_and_names_what_it_skips(tmp_path):
@@ -251,7 +263,7 @@ def test_calibrated_statistics_are_used_and_belong_to_their_checkpoint_and_loudn
         ("generate rain --out o --keep 0", "--keep"),
         ("edit lost.wav rain --out o --vary", "lost.wav cannot be read"),
         ("edit lost.wav rain --out o --vary 2", "from 0 to 1"),
-        ("edit lost.wav rain --out o --loop --format flac24", "loop points"),
+        ("edit lost.wav rain --out o --loop --level -20", "with --replace alone"),
         ("edit lost.wav rain --out o --vary half", "invalid float"),
         ("rank lost.wav --prompt rain", "lost.wav cannot be read"),
         ("rank text.txt --prompt rain", "cannot be read as audio"),

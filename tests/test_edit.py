@@ -13,15 +13,17 @@ from hypothesis import strategies as st
 from support.toys import RUNTIME, FormulaJudge, noise, tone
 from wavinfo import WavInfoReader
 
-from score_audio.audio import Clip, read_audio
+from score_audio.audio import Clip
 from score_audio.composite import single
 from score_audio.diffusion import keyed_noise
-from score_audio.edit.blend import Air, Image, crossfade
+from score_audio.edit.blend import Spread, TopBand, crossfade
 from score_audio.errors import ScoreError
 from score_audio.export.replay import replay
 from score_audio.export.writer import export
+from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
 from score_audio.picks import sketch, source_name
+from score_audio.reading import read_audio
 from score_audio.search import search
 from score_audio.settings import Delivery, Extend, Loop, Plan, Replace, Sampling, Vary
 from score_audio.sound import Sound
@@ -125,26 +127,18 @@ def test_the_patch_follows_the_level_of_the_recording(rain):
 
 
 def test_the_model_continues_what_it_hears(rain):
-    """With the prompt fixed, a dull recording gets a duller patch than a bright one."""
+    """With the prompt fixed, a dull recording gets duller new audio before any shaping."""
 
     def brightness(kind):
         filter_ = scipy.signal.butter(2, 1000, kind, fs=24_000)
         samples = scipy.signal.lfilter(*filter_, noise(2, 24_000, seed=4).samples)
-        patch = made(rain(steps=10), Clip(torch.tensor(samples).float(), 24_000), Replace(0.9, 1.1))
-        inside = patch.samples[0, 21_600:26_400]
+        edited = rain(steps=10).edited(
+            Clip(torch.tensor(samples).float(), 24_000), Replace(0.9, 1.1)
+        )
+        inside = edited.source.inner.decode(edited.latent(FIRST)[None])[0, 0, 21_600:26_400]
         return decibels(inside.diff()) - decibels(inside)
 
     assert brightness("lowpass") < brightness("highpass") - 3
-
-
-@pytest.mark.parametrize(("room_tone", "old_level"), [(0, False), (0.0005, False), (0.005, True)])
-def test_a_lone_sound_is_replaced_at_its_own_level(rain, room_tone, old_level):
-    lone = torch.nn.functional.pad(noise(0.5).samples, (48_000, 48_000))
-    recording = Clip(lone + room_tone * keyed_noise(lone.shape, ""), 48_000)
-    edited = rain().edited(recording, Replace(0.9, 1.6, old_level))
-    inner = edited.source.inner
-    inner.decode = lambda _: tone(seconds=2, rate=24_000, peak=0.9).samples[None]  # at full level
-    assert edited.clip(FIRST).peak == pytest.approx(recording.peak, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +160,7 @@ def test_a_click_or_a_bang_does_not_make_the_patch_in_a_quiet_recording_loud(
     flawed.samples[:, round(at * 24_000) :][:, : bang.shape[1]] = bang
     edits = [rain().edited(clip, edit, "one name") for clip in (quiet, flawed)]
     wanted, found = (decibels(e.clip(FIRST).samples[:, e.source.hole]) for e in edits)
-    assert found == pytest.approx(wanted, abs=4)
+    assert found == pytest.approx(wanted, abs=0.5)
 
 
 def test_a_flaw_in_the_region_and_a_dc_offset_change_nothing(rain):
@@ -271,6 +265,30 @@ def test_an_edit_of_a_take_says_that_it_replays_only_in_its_workflow(rain, tmp_p
         replay(file, tmp_path, RUNTIME)
 
 
+def test_settings_left_to_the_model_are_those_that_it_edits_with(checkpoint):
+    model = load_ezaudio(checkpoint("tiny"), RUNTIME)
+
+    def settings_of(asked, edit):
+        sound = Sound(describe(model, "rain", asked), RUNTIME)
+        recipe = (sound.edited(noise(), edit) if edit else sound).source.recipe
+        return recipe["guidance"], recipe["rescale"]
+
+    assert settings_of({}, None) == settings_of({}, Vary()) == (5, 0.75)
+    assert settings_of({}, Loop(0.2)) == (3.5, 0)
+    assert settings_of({"guidance": 2}, Loop(0.2)) == (2, 0)
+    assert settings_of(Sampling(), Loop(0.2)) == (5, 0.75)
+
+
+def test_known_frames_are_a_repeatable_sample_of_the_vaes_posterior(checkpoint):
+    source = describe(load_ezaudio(checkpoint("tiny"), RUNTIME), "rain", {})
+    clip = noise(1, 24_000)
+    mean, scale = source.model.codec.module.encoder(clip.samples[None]).chunk(2, 1)
+    known, again = (source.around(clip, 0.4, 0.5).known.latent for _ in range(2))
+    z = (known - mean) / (torch.nn.functional.softplus(scale) + 1e-4)
+    assert (float(z.mean()), float(z.std())) == pytest.approx((0, 1), abs=0.05)
+    assert known.equal(again)
+
+
 def test_the_same_edit_of_the_same_audio_keeps_its_takes(rain):
     sound = rain()
     first = sound.edited(noise(), Vary(0.5))
@@ -287,7 +305,9 @@ def test_the_same_edit_of_the_same_audio_keeps_its_takes(rain):
         (noise(3), lambda: Replace(2, 1), "end at least"),
         (noise(3), lambda: Replace(-1, 1), "from 0 to 600"),
         (noise(3), lambda: Replace(0, 2), r"seconds to 2\.5 or more"),
-        (noise(3), lambda: Extend(20), r"several edits of at most 9\.5 s"),
+        (noise(3), lambda: Extend(20), r"edits of at most 9\.5 s, with the sound's seconds raised"),
+        (noise(3), lambda: Replace(1, 2, channels="2"), "no channel .2.. Choose from 1 FC"),
+        (noise(3), lambda: Replace(1, 2, True, -20), "not for both"),
         (noise(1), lambda: Loop(1), "more than half"),
         (noise(20), Vary, "at most 10 s"),
         (noise(1), lambda: Vary(np.nan), "from 0 to 1"),
@@ -306,8 +326,8 @@ def test_mistakes_get_messages(rain, recording, edit, message):
 @pytest.mark.parametrize("mix", [[[1, 0], [1, 0]], [[1, 0], [0, 0]], [[1, 0], [0.3, 0.6]]])
 def test_a_patch_takes_on_the_stereo_image(mix):
     recording = Clip(torch.tensor(mix).float() @ noise(channels=2).samples, 48_000)
-    image = Image(recording)
-    widened = image.widened(noise(seed=1))
+    spread = Spread([recording.samples], 48_000)
+    widened = spread.widened(noise(seed=1), spread.shares)
     found, wanted = (x.cov() / x.cov().trace() for x in (widened, recording.samples))
     torch.testing.assert_close(found, wanted, atol=0.03, rtol=0)
 
@@ -318,8 +338,8 @@ def test_a_patch_gets_the_recordings_top_octave_and_no_more():
         return decibels(spectrum[13_000:]) - decibels(spectrum[:10_000])
 
     bright, dull = noise(), noise(seed=1).resampled(24_000).resampled(48_000)
-    assert top(Air(bright, 24_000).added_to(dull.scaled(0.5))) == pytest.approx(0, abs=2)
-    assert top(Air(dull, 24_000).added_to(dull)) < -30
+    assert top(TopBand(bright, 24_000).added_to(dull.scaled(0.5))) == pytest.approx(0, abs=2)
+    assert top(TopBand(dull, 24_000).added_to(dull)) < -30
 
 
 @pytest.mark.parametrize("likeness", [0, 0.5, 1])

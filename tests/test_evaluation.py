@@ -20,7 +20,6 @@ from support.flamingo import save_tiny_flamingo
 from support.toys import RUNTIME, FormulaJudge, GaussianSource, noise, toy_sound
 
 from score_audio import paper
-from score_audio.audio import read_audio
 from score_audio.composite import Statistics, single, standardize
 from score_audio.errors import ScoreError
 from score_audio.evaluation import cnn14
@@ -30,6 +29,7 @@ from score_audio.evaluation.metrics import Metrics
 from score_audio.evaluation.processes import Processes
 from score_audio.evaluation.run import Models, generate, report
 from score_audio.evaluation.store import Store
+from score_audio.reading import read_audio
 from score_audio.rewards.aqa import Aqa
 from score_audio.search import search
 from score_audio.settings import Plan

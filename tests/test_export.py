@@ -1,7 +1,6 @@
-import errno
 import json
+import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,18 +12,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pathvalidate import validate_filename
 from support import ffmpeg
+from support.files import encode
 from support.toys import RUNTIME, mixed, noise, tone, toy_judges
 
-from score_audio.audio import Clip, read_audio
+from score_audio.audio import Clip
 from score_audio.composite import single
 from score_audio.errors import ScoreError
-from score_audio.export.containers import encode, read_record
+from score_audio.export.metadata import read_record
 from score_audio.export.replay import replay
 from score_audio.export.writer import export, stem_for, subfolder
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
 from score_audio.imported import rank_clips
 from score_audio.jury import Jury
+from score_audio.reading import read_audio
 from score_audio.search import search
 from score_audio.settings import ENCODINGS, Delivery, Plan, Sampling
 from score_audio.sound import Sound
@@ -136,18 +137,19 @@ def test_folders_stay_inside_the_output_folder(typed, tmp_path):
         subfolder(tmp_path, typed)
 
 
-def test_a_full_disk_leaves_no_partial_file(tmp_path, monkeypatch):
-    write_bytes = Path.write_bytes
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
+def test_a_full_disk_leaves_no_partial_file(tmp_path):
+    import resource
 
-    def fill_up(path, content):
-        write_bytes(path, content[:1000])
-        if content:
-            raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
-    with pytest.raises(ScoreError, match="No space left"):
-        write(tone(), tmp_path)
-    assert list(tmp_path.iterdir()) == []
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for size in (1000, 144_200):  # while the samples are encoded, and while they are copied
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+        try:
+            with pytest.raises(ScoreError, match="Could not write to"):
+                write(tone(), tmp_path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        assert list(tmp_path.iterdir()) == []
 
 
 def evolved_child(model, folder, **delivery):

@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.files import encode
 from support.toys import FormulaJudge, tone
 
 from score_audio.calibration import read_calibration
 from score_audio.composite import single
 from score_audio.edit import describe_edit
 from score_audio.errors import ScoreError
-from score_audio.export.containers import encode, read_record
+from score_audio.export.metadata import read_record
 from score_audio.export.replay import read_recorded
 from score_audio.picks import Pick
 from score_audio.settings import Replace

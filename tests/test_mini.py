@@ -8,12 +8,13 @@ from support.recordings import esc10
 from support.toys import RUNTIME
 
 from score_audio import mini
-from score_audio.audio import Clip, read_audio
+from score_audio.audio import Clip
 from score_audio.composite import composite, single
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
 from score_audio.hearing import hear
 from score_audio.loudness import as_output
+from score_audio.reading import read_audio
 from score_audio.search import search
 from score_audio.settings import Plan, Replace
 from score_audio.sound import Sound

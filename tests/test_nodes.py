@@ -3,17 +3,19 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 import soundfile
 import torch
 from support.comfy import ROOT, wait_for
+from support.files import field_recording, save
 from support.graphs import capture, change, cost, export_node, node, rewards, search_graph
 from support.toys import noise, tone
 
-from score_audio.audio import read_audio
 from score_audio.calibration import Calibration, Measured
-from score_audio.export.containers import read_record
+from score_audio.export.metadata import read_record
+from score_audio.reading import read_audio
 
 pytestmark = pytest.mark.host
 
@@ -125,7 +127,7 @@ def test_cancel_stops_a_search_and_the_next_run_is_right(comfy):
 def test_the_host_can_unload_and_free_every_model(comfy):
     free(comfy)
     comfy.run(search_graph("a clock ticking", takes=1))
-    assert comfy.probe()["loaded"] == ["AesMultiOutput", "ClapNetwork", "MelCodec", "Transformer"]
+    assert comfy.probe()["loaded"] == ["AudioboxNetwork", "ClapNetwork", "MelCodec", "Transformer"]
     unload(comfy)
     wait_for(lambda: comfy.probe()["loaded"] == [], 60)
     assert len(shown(comfy.run(search_graph("a clock ticking", takes=2)))["takes"]) == 2
@@ -231,6 +233,88 @@ def test_a_pick_does_not_outlive_a_source_file_that_changes(comfy):
     assert "outside the source audio" in comfy.error(change(graph, "edit", **{"mode.end": 13}))
 
 
+@pytest.mark.edit
+def test_a_recording_keeps_its_name_and_metadata_through_two_repairs(comfy):
+    source = field_recording(comfy.base / "input/day 1/SC12.wav", noise(2, channels=2))
+    mode = {"mode": "replace", "mode.start": 0.3, "mode.end": 0.5, "mode.old_level": False}
+    graph = change(search_graph("rain falling", takes=1), "sampler", sound=["edit", 0])
+    graph = change(graph, "sound", seconds=0, steps=0, guidance=0, rescale=-1)
+    later = mode | {"mode.start": 1.3, "mode.end": 1.5, "mode.level": -30, "mode.channels": "R"}
+    graph |= {
+        "file": node("SCORE_LoadRecordings", path="day 1/SC12.wav"),
+        "edit": node("SCORE_EditSound", sound=["sound", 0], source=["file", 0], **mode),
+        "second": node("SCORE_EditSound", sound=["sound", 0], source=["audition", 0], **later),
+        "again": change(graph, "sampler", sound=["second", 0])["sampler"],
+        "export": export_node(takes=["again", 2], format="auto", sample_rate="auto", folder="own"),
+    }
+    (saved,) = comfy.run(graph)["export"]["audio"]
+    old, new = read_audio(source), read_audio(file := comfy.base / "output/own" / saved["filename"])
+    assert (file.name, new.origin.encoding, new.origin.tags) == (
+        "SC12_01.wav",
+        "wav16",
+        old.origin.tags,
+    )
+    changed = (old.samples != new.samples).unflatten(1, (2, -1)).any(2)
+    assert changed.tolist() == [[True, False], [True, True]]
+    assert {"seconds": 2, "steps": 20, "guidance": 3}.items() <= read_record(file)["recipe"].items()
+
+    graph = change(change(graph, "export", format="FLAC 16-bit"), "second", **{"mode.end": 1.6})
+    calls, _, message = cost(comfy, lambda: comfy.error(graph))
+    assert (calls, "no place for loop points" in message) == (0, True)
+
+
+def test_a_folder_is_ranked_by_name_and_its_winner_exported_as_it_was(comfy):
+    folder = comfy.base / "input/library"
+    files = [
+        save(folder / name, noise(0.5, 44_100, seed))
+        for seed, name in enumerate(["a.flac", "deep/b.aiff"])
+    ]
+    (folder / "bad.m4a").write_text("hello")
+    wires = {"clips.audio1": ["files", 0], "clips.audio2": ["nothing", 0]}  # the first is muted
+    graph = rewards() | {
+        "files": node("SCORE_LoadRecordings", path="library/"),
+        "nothing": node("ProbeNoAudio"),
+        "rank": node(
+            "SCORE_RankAudio", **wires, reward=["mix", 0], prompt="rain", loudness="matched"
+        ),
+        "audition": node("SCORE_AuditionTakes", takes=["rank", 1], variations=1, pick=""),
+        "export": export_node(which="all takes", format="auto", sample_rate="auto", folder="best"),
+    }
+    outputs, audio = capture(comfy, graph, audio=["audition", 0])
+    result = shown(outputs)
+    assert [take["name"] for take in result["takes"]] == ["a", "b"]
+    assert "audio2 carries no sound" in result["remarks"][0]
+    assert result["remarks"][1].startswith(f"Skipped: {Path('library/bad.m4a')} cannot be read")
+    for file in files:
+        assert read_audio(comfy.base / "output/best" / file.name).samples.equal(
+            read_audio(file).samples
+        )
+
+    save(folder / "c.wav", noise(0.5, seed=5))
+    _, scored, outputs = cost(comfy, lambda: comfy.run(graph))
+    assert (scored, len(shown(outputs)["takes"])) == (2, 3)
+    (folder / "bad.m4a").unlink()
+    played = comfy.run({"files": graph["files"], "play": node("PreviewAudio", audio=["files", 0])})
+    assert len(played["play"]["audio"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("(choose a file or folder)", "No file is chosen"),
+        ("lost.wav", "has no"),
+        ("../user", "outside"),
+        ("/", "outside"),
+    ],
+)
+def test_load_recordings_says_what_is_wrong_before_the_run(comfy, path, message):
+    graph = {
+        "file": node("SCORE_LoadRecordings", path=path),
+        "play": node("PreviewAudio", audio=["file", 0]),
+    }
+    assert message in json.dumps(comfy.ask("/prompt", {"prompt": graph})["node_errors"])
+
+
 def test_rank_audio_leaves_mixed_recordings_untouched(comfy):
     clips = [noise(0.5, 44_100, channels=2).scaled(0.1), tone(seconds=0.2, rate=8000), tone(peak=0)]
     graph = rewards()
@@ -273,7 +357,7 @@ def test_files_in_the_model_folders_are_offered_and_load(comfy, checkpoint):
     options = comfy.ask("/object_info/SCORE_LoadEzAudio")["SCORE_LoadEzAudio"]["input"]["required"][
         "model"
     ][1]["options"]
-    assert options == ["EzAudio-L", "EzAudio-XL", "mini", "ckpts/s3/ezaudio_s3_tiny.pt"]
+    assert options == ["EzAudio-L", "EzAudio-XL", "mini-2", "mini", "ckpts/s3/ezaudio_s3_tiny.pt"]
     graph = change(
         change(search_graph("rain", takes=1), "model", model=options[-1]),
         "clap",

@@ -6,20 +6,41 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from support.comfy import ROOT
+from support.comfy import HOST, ROOT
+from torch.torch_version import TorchVersion
 
 import score_audio
+from score_audio.errors import ScoreError
+from score_audio.runtime import Runtime
 
-REQUIREMENTS = [Requirement(line) for line in (ROOT / "requirements.txt").read_text().split()]
+PROJECT = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
+DECLARED = ast.literal_eval(re.search(r"dependencies = (\[.*?\])", PROJECT, re.DOTALL)[1])
+REQUIREMENTS = list(map(Requirement, DECLARED))
 
 
-def test_both_lists_agree_and_cannot_downgrade_anything():
-    project = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
-    listed = ast.literal_eval(re.search(r"dependencies = (\[.*?\])", project, re.DOTALL)[1])
-    assert list(map(Requirement, listed)) == REQUIREMENTS
+def names_in(file):
+    lines = file.read_text(encoding="utf-8").splitlines()
+    return {canonicalize_name(Requirement(n).name) for n in lines if n and not n.startswith("#")}
+
+
+@pytest.mark.host
+def test_requirements_txt_holds_what_the_nodes_need_and_comfyui_lacks():
+    declared = {canonicalize_name(needed.name) for needed in REQUIREMENTS}
+    elsewhere = {"huggingface-hub", "matplotlib", "rich"}  # transformers', and the commands' alone
+    lacking = declared - names_in(HOST / "requirements.txt") - elsewhere
+    assert names_in(ROOT / "requirements.txt") == lacking
     assert {rule.operator for needed in REQUIREMENTS for rule in needed.specifier} == {">="}
+
+
+def test_an_old_torch_is_named(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.7.0+cu126"))
+    Runtime("cpu")
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.6.0+cu124"))
+    with pytest.raises(ScoreError, match=r"needs torch 2\.7 or later, and this is 2\.6\.0"):
+        Runtime("cpu")
 
 
 def test_every_library_that_is_imported_is_declared():

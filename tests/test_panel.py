@@ -10,16 +10,17 @@ import torch
 from playwright.sync_api import expect
 from support import panels
 from support.browser import Frontend
-from support.comfy import NEWEST_FRONTEND, start_comfy
+from support.comfy import NEWEST_FRONTEND, start_comfy, wait_for
 from support.graphs import cost
 from support.needs import missing
 from support.recordings import esc10
 from support.toys import noise
 
-from score_audio.audio import read_audio
-from score_audio.export.containers import read_record
+from score_audio.export.metadata import read_record
+from score_audio.reading import read_audio
 from score_audio.takes import rank
 
+FILES = "SCORE_LoadRecordings"
 pytestmark = [pytest.mark.host, pytest.mark.browser]
 expect.set_options(timeout=30_000)
 
@@ -195,15 +196,19 @@ def test_evosearch_shows_lineage_and_holds_a_pick_until_asked_to_search(open_qui
 
 
 @pytest.mark.edit
-def test_a_loop_plays_round_and_round_until_it_is_stopped(browser, comfy):
-    soundfile.write(comfy.base / "input/hum.wav", noise(1, 44_100).samples.T, 44_100)
+def test_a_loop_plays_round_and_round_until_it_is_stopped(browser, comfy, tmp_path):
+    soundfile.write(tmp_path / "hum.w64", noise(1, 44_100).samples.T, 44_100)
     frontend = Frontend(browser, comfy)
     with closing(page := frontend.page):
         frontend.load("Seamless loop")
         frontend.set("SCORE_LoadEzAudio", model="mini")
         frontend.set("SCORE_LoadClapReward", checkpoint="mini")
         frontend.set(SOUND, steps=8)
-        frontend.set("LoadAudio", audio="hum.wav")
+        with page.expect_file_chooser() as chooser:
+            page.mouse.click(5, 500)  # a file dialog needs a gesture
+            frontend.on_node(FILES, "node.widgets[1].callback()", None)
+        chooser.value.set_files(tmp_path / "hum.w64")
+        wait_for(lambda: frontend.get(FILES, "path") == "hum.w64", 30)
         frontend.set("SCORE_EditSound", **{"mode.join": 0.4})
         frontend.set("SCORE_Sampler", takes=5, method="Refine")
         child = result_of(frontend.run())["takes"][-1]
@@ -228,18 +233,20 @@ def test_a_loop_plays_round_and_round_until_it_is_stopped(browser, comfy):
         assert frontend.errors == []
 
 
-def test_a_library_is_sifted_and_a_misread_prompt_is_remarked_on(browser, comfy, shared_data):
+def test_a_library_is_sifted_and_a_misread_prompt_is_remarked_on(
+    browser, comfy, shared_data, tmp_path
+):
     (dog, _), _, (rain, _), (more_rain, _) = esc10(shared_data, slice(2))[:4]
-    for file in (dog, rain, more_rain):
-        shutil.copy(file, comfy.base / "input")
+    (folder := tmp_path / "my sounds").mkdir()
+    for file, name in ((dog, "<i>dog"), (rain, "rain 1"), (more_rain, "rain 2")):
+        shutil.copy(file, folder / f"{name}.ogg")
     frontend = Frontend(browser, comfy, vue=True)
     with closing(page := frontend.page):
         frontend.load("Rank your audio")
-        page.evaluate(
-            """(names) => app.rootGraph.nodes.filter((node) => node.type === "LoadAudio")
-                 .forEach((node, index) => (node.widgets[0].value = names[index]))""",
-            [dog.name, rain.name, more_rain.name],
-        )
+        with page.expect_file_chooser() as chooser:
+            page.get_by_role("button", name="upload a folder").click()
+        chooser.value.set_files(folder)
+        wait_for(lambda: frontend.get(FILES, "path") == "my sounds/", 30)
         frontend.set("SCORE_RankAudio", prompt="Rain, but no baby crying")
         frontend.run()
         expect(page.locator(".score-remarks")).to_contain_text('CLAP cannot read "no"')
@@ -248,6 +255,7 @@ def test_a_library_is_sifted_and_a_misread_prompt_is_remarked_on(browser, comfy,
         frontend.run()
         expect(page.locator(".score-remarks")).to_be_hidden()
         expect(page.locator(".score-row.score-weak")).to_have_attribute("data-take", "1")
+        expect(row(page, 1)).to_contain_text("<i>dog")
         for alpha, place in [(0, 0), (0.01, 2)]:  # the dog is by far the best recording
             frontend.set(MIX, alpha=alpha)
             expect(page.locator(".score-legend b")).to_have_text(f"α {alpha:.2f}")

@@ -8,7 +8,6 @@ import torch
 from support.toys import FormulaJudge, mixed, noise, tone, toy_judges, toy_sound
 
 from score_audio import imported
-from score_audio.audio import read_audio
 from score_audio.composite import single
 from score_audio.errors import ScoreError
 from score_audio.imported import find_files, rank_clips, rank_files
@@ -16,6 +15,7 @@ from score_audio.jury import Jury
 from score_audio.loudness import loudness
 from score_audio.picks import Pick, key_of, with_pick, with_variations
 from score_audio.previews import Previews
+from score_audio.reading import read_audio
 from score_audio.search import search
 from score_audio.settings import Plan
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 from support.toys import RUNTIME, mixed, toy_judges
 
-from score_audio.audio import read_audio
 from score_audio.calibration import read_calibration
 from score_audio.composite import single
-from score_audio.export.replay import replay
+from score_audio.export.replay import read_recorded, replay
 from score_audio.ezaudio.source import describe
 from score_audio.picks import Pick, with_pick
+from score_audio.reading import read_audio
 from score_audio.search import search
 from score_audio.settings import Plan, Sampling
 from score_audio.sound import Sound
@@ -26,11 +26,25 @@ def test_an_exported_take_replays(tmp_path):
     assert torch.cosine_similarity(original.samples, again.samples) > 0.999
 
 
-@pytest.mark.parametrize(("name", "source"), [("take.flac", None), ("edit.flac", "take.flac")])
-def test_a_version_2_file_replays_at_its_own_level(name, source, tmp_path):
-    again = replay(VERSION_2 / name, tmp_path, RUNTIME, source_path=source and VERSION_2 / source)
-    original = read_audio(VERSION_2 / name).samples
+def test_a_version_2_take_replays_at_its_own_level(tmp_path):
+    original = read_audio(VERSION_2 / "take.flac").samples
+    again = replay(VERSION_2 / "take.flac", tmp_path, RUNTIME)
     assert (read_audio(again).samples - original).norm() < 0.02 * original.norm()
+    assert read_recorded(VERSION_2 / "take.flac").remarks == []
+
+
+@pytest.mark.parametrize(
+    ("name", "source"), [("edit.flac", "take.flac"), ("ogg-edit.flac", "source.ogg")]
+)
+def test_a_version_2_edit_finds_its_source_and_is_said_to_differ(name, source, tmp_path):
+    found = read_recorded(VERSION_2 / name)
+    again = replay(VERSION_2 / name, tmp_path, RUNTIME, source_path=VERSION_2 / source)
+    old, new = read_audio(VERSION_2 / name), read_audio(again)
+    before = round((found.edit.start - 0.031) * old.sample_rate)
+    torch.testing.assert_close(new.samples[:, :before], old.samples[:, :before], atol=1e-4, rtol=0)
+    assert (new.samples.shape, before > 0) == (old.samples.shape, True)
+    assert "may not sound the same" in found.remarks[0]
+    assert read_recorded(again).remarks == []
 
 
 def test_statistics_still_fit_their_checkpoints(mini_clap, audiobox):

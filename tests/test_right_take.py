@@ -11,12 +11,13 @@ from support.recordings import esc10, ezaudio_samples
 from support.toys import tone
 
 from score_audio import mini, paper
-from score_audio.audio import Clip, read_audio
+from score_audio.audio import Clip
 from score_audio.calibration import calibrate, score_pairs
 from score_audio.composite import Statistics, composite, single, standardize
 from score_audio.hearing import hear
 from score_audio.imported import rank_clips, rank_files
 from score_audio.jury import Jury, Verdict
+from score_audio.reading import read_audio
 from score_audio.takes import rank
 
 NOTICEABLE = 0.15  # of a standard deviation among takes of one prompt

@@ -24,7 +24,7 @@ def source_of(model, steps=3):
 
 
 @pytest.mark.parametrize("frames", [1, 81, 175])
-def test_decoding_in_chunks_equals_diffusers_in_one_piece(frames, checkpoint, monkeypatch):
+def test_decoding_in_chunks_equals_decoding_in_one_piece(frames, checkpoint, monkeypatch):
     monkeypatch.setattr(decoding, "_CPU_CHUNK_VALUES", 2**13)
     vae = load_ezaudio(checkpoint("tiny"), RUNTIME).codec.load()
     latent = keyed_noise((2, 128, frames), "")

@@ -14,13 +14,13 @@ from support.comfy import start_comfy
 from support.graphs import capture, change, export_node, search_graph
 from support.toys import mixed, noise, toy_judges, toy_sound
 
-from score_audio.audio import read_audio
 from score_audio.composite import composite, single, standardize
 from score_audio.errors import ScoreError
 from score_audio.export.writer import export
 from score_audio.ezaudio import codecs, model, text, transformer
 from score_audio.ezaudio.source import EzAudioSource, describe
 from score_audio.previews import Previews
+from score_audio.reading import read_audio
 from score_audio.rewards import clap
 from score_audio.runtime import Placed, Runtime
 from score_audio.search import search

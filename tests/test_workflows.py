@@ -21,19 +21,21 @@ SOUND = {
     "rescale": 0.75,
     "eta": 1,
 }
+LEFT_TO_THE_MODEL = SOUND | {"seconds": 0, "steps": 0, "guidance": 0, "rescale": -1}
 AQA = "nvidia/audio-flamingo-3-hf"
 LOADER = {"model": "EzAudio-L", "precision": "auto", "compile": False}
 EZAUDIO = {"LoadEzAudio": [LOADER], "DescribeSound": [SOUND]}
 CLAP = {"LoadClapReward": [{"checkpoint": "laion/clap-htsat-fused"}]}
 PQ = {"LoadAestheticsReward": [{"axis": "production quality"}]}
+NO_FILE = {"LoadRecordings": [{"path": "(choose a file or folder)"}]}
 DESK = {
     "AuditionTakes": [{"variations": 1, "pick": ""}],
     "ExportTakes": [
         {
             "which": "pick or winner",
             "folder": "audio/SCORE",
-            "format": "WAV 24-bit",
-            "sample_rate": "48000",
+            "format": "auto",
+            "sample_rate": "auto",
             "set_loudness": False,
             "lufs": -23,
         }
@@ -67,23 +69,23 @@ def searching(**changes):
         "batch_size": 0,
         "method": "Best-of-N",
     }
-    return EZAUDIO | DESK | {"Sampler": [sampler | changes]}
+    sound = {"DescribeSound": [LEFT_TO_THE_MODEL]} if changes.get("loudness") else {}
+    return EZAUDIO | sound | DESK | {"Sampler": [sampler | changes]}
 
 
 def editing(**mode):
     own = {
-        "DescribeSound": [
-            SOUND | {"prompt": "rain falling on a roof", "guidance": 3.5, "rescale": 0}
-        ],
+        "DescribeSound": [LEFT_TO_THE_MODEL | {"prompt": "rain falling on a roof"}],
         "EditSound": [{f"mode.{k}".removesuffix(".mode"): v for k, v in mode.items()}],
-        "ExportTakes": [DESK["ExportTakes"][0] | {"sample_rate": "keep"}],
     }
-    return searching(loudness="matched") | SCORE | own
+    return searching(loudness="matched") | SCORE | NO_FILE | own
 
 
 VALUES = {
     "Best result": searching(loudness="matched", method="Refine") | SCORE,
-    "Repair a recording": editing(mode="replace", start=1, end=2, old_level=False),
+    "Repair a recording": editing(
+        mode="replace", start=1, end=2, old_level=False, level=0, channels=""
+    ),
     "Seamless loop": editing(mode="loop", join=1),
     "Stable Audio 3 sound effect": DESK
     | SCORE
@@ -92,9 +94,7 @@ VALUES = {
     | SCORE
     | {
         "LoadEzAudio": [LOADER | {"model": "mini-2"}],
-        "DescribeSound": [
-            SOUND | {"prompt": "a rooster crowing", "seconds": 2, "steps": 20, "guidance": 3}
-        ],
+        "DescribeSound": [LEFT_TO_THE_MODEL | {"prompt": "a rooster crowing"}],
     },
     "Everyday sound effect": searching(loudness="matched") | SCORE,
     "Three judges with AQA": searching(loudness="matched")
@@ -108,6 +108,7 @@ VALUES = {
     },
     "Rank your audio": DESK
     | SCORE
+    | NO_FILE
     | {"RankAudio": [{"prompt": "a dog barking", "loudness": "matched"}]},
     "Paper - Naive": EZAUDIO
     | {"SampleSound": [{"seed": 0}], "DecodeSound": [{"loudness": "as generated"}]},
@@ -124,7 +125,7 @@ SMALL = {
     "takes": 4,
     "steps": 4,
     "seconds": 1,
-    "audio": "noise.wav",
+    "path": "noise.wav",
     "mode.start": 0.2,
     "mode.end": 0.5,
     "mode.join": 0.3,
@@ -190,9 +191,21 @@ def test_a_version_1_workflow_opens_with_every_value_in_place(frontend):
         prompts.append(frontend.prompt())
     then = {"statistics.mean": {0.686: 0.65, 5.67: 5.73}, "statistics.std": {0.125: 0.1, 0.67: 0.8}}
     then["checkpoint"] = {"laion/clap-htsat-fused": "laion/clap-htsat-unfused"}
+    then |= {"format": {"auto": "WAV 24-bit"}, "sample_rate": {"auto": "48000"}}
     for inputs in (node["inputs"] for node in prompts[1].values()):
         inputs |= {name: then[name][inputs[name]] for name in then if name in inputs}
     assert prompts[0] == prompts[1]
+
+
+def test_a_version_2_repair_opens_with_every_value_in_place(frontend):
+    saved = Path(__file__).parent / "fixtures/version-2/repair.json"
+    frontend.open(json.loads(saved.read_text(encoding="utf-8")), saved.stem)
+    frontend.page.evaluate("app.rootGraph.nodes.forEach((node) => (node.mode = 0))")
+    inputs = {node["class_type"]: node["inputs"] for node in frontend.prompt().values()}
+    edit = editing(mode="replace", start=1, end=2, old_level=False, level=0, channels="")
+    assert edit["EditSound"][0].items() <= inputs["SCORE_EditSound"].items()
+    assert {"guidance": 3.5, "rescale": 0}.items() <= inputs["SCORE_DescribeSound"].items()
+    assert inputs["SCORE_ExportTakes"]["sample_rate"] == "keep"
 
 
 def test_the_stable_audio_workflow_has_the_hosts_own_download_hints():

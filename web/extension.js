@@ -1,4 +1,4 @@
-// Puts a panel on each Audition Takes node. This is the only file here with side effects.
+// Puts a panel on each Audition Takes node, and buttons on Load Recordings. This is the only file here with side effects.
 
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
@@ -6,6 +6,7 @@ import { html } from "./dom.js";
 import { alphaControl, executionIdOf, widgetOf } from "./graph.js";
 import { Panel } from "./panel.js";
 import { Player } from "./player.js";
+import { addUploadButtons } from "./upload.js";
 
 /** The latest result of each node, by workflow, so that it outlives a tab switch. @type {Map<string, import("./ranking.js").Result>} */
 const results = new Map();
@@ -101,6 +102,19 @@ function addPanel(node) {
   };
 }
 
+/** @param {any} node */
+function addUploads(node) {
+  addUploadButtons(node, {
+    send: (form) => api.fetchApi("/upload/image", { method: "POST", body: form }),
+    choose(name) {
+      const path = widgetOf(node, "path");
+      if (!path.options.values.includes(name)) path.options.values.push(name);
+      change(node, path, name);
+    },
+    fail: (detail) => app.extensionManager.toast.add({ severity: "error", summary: "Upload failed", detail }),
+  });
+}
+
 app.registerExtension({
   name: "SCORE.Audition",
   setup() {
@@ -109,5 +123,6 @@ app.registerExtension({
   },
   nodeCreated(/** @type {any} */ node) {
     if (node.comfyClass === "SCORE_AuditionTakes") addPanel(node);
+    if (node.comfyClass === "SCORE_LoadRecordings") addUploads(node);
   },
 });

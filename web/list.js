@@ -54,6 +54,7 @@ export class List {
     new ResizeObserver(() => this.followView()).observe(this.element);
     const noted = [...this.rows.values()].some((row) => row.querySelector("small")?.textContent);
     this.element.classList.toggle("score-noted", noted);
+    this.element.classList.toggle("score-named", result.takes.some((take) => take.name));
   }
 
   /** @param {Take} take @param {Actions} actions */
@@ -61,7 +62,7 @@ export class List {
     const row = html("div", { class: "score-row", role: "option", "data-take": take.number });
     const variation = this.result.variations.length > 1 ? this.result.variations.indexOf(take.number) + 1 : 0;
     const notes = [...marksOf(take), lineage(take, this.result, this.evolved), variation ? `variation ${variation}` : ""].filter(Boolean).join(" · ");
-    const name = html("span", { class: "score-name", title: notes }, html("b", {}, String(take.number)), html("small", {}, notes));
+    const name = html("span", { class: "score-name", title: [take.name && `${take.number}: ${take.name}`, notes].filter(Boolean).join("\n") }, html("b", {}, take.name || String(take.number)), html("small", {}, notes));
     row.classList.toggle("score-weak", take.weakMatch);
     if (take.rejection) {
       row.classList.add("score-rejected");

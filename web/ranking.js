@@ -8,6 +8,7 @@
  *
  * @typedef {object} Take
  * @property {string} id
+ * @property {string} name  Of a user's file, or empty.
  * @property {number} number  From 1, in the order made.
  * @property {number} round  Of an evolution; -1 for a pick carried over from an earlier run.
  * @property {number | null} parent

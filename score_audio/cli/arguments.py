@@ -17,6 +17,10 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def _rate(text: str) -> int | str:
+    return text if text == settings.AUTO else int(text)
+
+
 def sampling_overrides(arguments: argparse.Namespace) -> dict[str, Any]:
     """The sampling settings that were typed, checked before any model is loaded."""
     typed = {name: getattr(arguments, name) for name in ("seconds", "steps", "guidance")}
@@ -132,8 +136,16 @@ def _edit(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="replace as loud as what was there, not as its surroundings",
     )
+    parser.add_argument("--level", metavar="DB", type=float, help="replace at this RMS, in dBFS")
+    parser.add_argument(
+        "--channels",
+        metavar="C",
+        action="append",
+        default=[],
+        help="replace only these, such as 1,2 or L,LFE (default: all)",
+    )
     _searching(parser)
-    parser.set_defaults(rate=None, keep=4)  # each file holds the whole recording
+    parser.set_defaults(keep=4)  # each file holds the whole recording
 
 
 def _searching(parser: argparse.ArgumentParser) -> None:
@@ -145,13 +157,19 @@ def _searching(parser: argparse.ArgumentParser) -> None:
     add("--avoid", metavar="TEXT", default="", help="what the takes should not sound like")
     _judging(parser)
     _mixing(parser)
-    add("--format", type=str.lower, choices=settings.ENCODINGS, default=Delivery.encoding)
+    add(
+        "--format",
+        type=str.lower,
+        choices=settings.ENCODINGS,
+        default=Delivery.encoding,
+        help=f"(default: {settings.ENCODINGS[0]}; edit: the source's)",
+    )
     add(
         "--rate",
         metavar="HZ",
-        type=int,
+        type=_rate,
         default=Delivery.sample_rate,
-        help=f"(default: {Delivery.sample_rate}; edit: the source's)",
+        help=f"(default: {settings.DELIVERY_RATE}; edit: the source's)",
     )
     add("--keep", metavar="N", type=int, help="write only the best N (default: all; edit: 4)")
     add("--lufs", metavar="L", type=float, help="loudness of the files (default: as judged)")
@@ -206,7 +224,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
 
 def _replay(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", type=_path, help="a WAV or FLAC that SCORE exported")
+    add("file", metavar="FILE", type=_path, help="a file that SCORE exported")
     add("--out", metavar="DIR", type=_path, help="(default: beside FILE, under a new name)")
     add("--model", metavar="PATH", help="the transformer file, if it was not one with a name")
     add("--source", metavar="FILE", type=_path, help="for an edit, the audio that it was made from")

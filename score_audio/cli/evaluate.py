@@ -6,7 +6,6 @@ from itertools import chain
 from pathlib import Path
 
 from .. import mini, paper, settings
-from ..audio import files_in, is_audio, open_audio
 from ..calibration import read_calibration
 from ..captions import find_audio, read_captions
 from ..composite import Statistics, loudness_name, single, standardize
@@ -16,6 +15,7 @@ from ..evaluation.metrics import Metrics
 from ..evaluation.processes import Processes, join_processes
 from ..evaluation.run import Models, generate, report
 from ..evaluation.store import Store
+from ..reading import files_in, is_audio, read_origin
 from ..runtime import Runtime
 from ..settings import Plan, check_prompt
 from .arguments import chosen_clap, sampling_overrides
@@ -58,9 +58,7 @@ def _read_prompts(arguments: Namespace, remarks: list[str]) -> tuple[list[str], 
     readable = []
     for file in files:
         try:
-            with open_audio(file) as audio:
-                if not audio.frames:
-                    raise ScoreError(f"{file} is empty.")
+            read_origin(file)
             readable.append(file)
         except ScoreError as error:
             remarks.append(f"Left out of FD's reference: {error}")

@@ -2,7 +2,6 @@
 
 import json
 from argparse import Namespace
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import mini
@@ -10,14 +9,11 @@ from ..errors import require_count, require_range
 from ..files import require_writable, write_keeping_old
 from ..prompts import remarks_on, require_english
 from ..settings import (
-    INPAINTING,
     MAX_POOL,
     SHARE,
     Delivery,
     Edit,
     Plan,
-    Sampling,
-    Vary,
     check_prompt,
 )
 from .arguments import sampling_overrides
@@ -60,12 +56,9 @@ def make_takes(arguments: Namespace, editing: "tuple[Clip, Edit] | None" = None)
     calibration = arguments.stats and read_calibration(arguments.stats)
     with terminal_runtime(arguments.device) as runtime:
         model = load_ezaudio(arguments.model, runtime, arguments.precision, arguments.compile)
-        reward = load_reward(arguments, calibration, runtime)
-        inpaints = editing and not isinstance(editing[1], Vary)
-        defaults = INPAINTING if inpaints and model.defaults == Sampling() else model.defaults
-        source = describe(model, prompt, replace(defaults, **overrides), arguments.avoid)
-        sound = Sound(source, runtime)
-        takes = search(sound.edited(*editing) if editing else sound, reward, plan)
+        sound = Sound(describe(model, prompt, overrides, arguments.avoid), runtime)
+        sound = sound.edited(*editing) if editing else sound
+        takes = search(sound, load_reward(arguments, calibration, runtime), plan)
         usable = takes.usable[: arguments.keep]
         files = {}
         for take, path in zip(usable, export(takes, usable, arguments.out, delivery), strict=True):

@@ -27,6 +27,10 @@ class _TerminalRuntime(Runtime):
         self._tasks: dict[str, TaskID] = {}
         self._logged = monotonic()
 
+    def announce(self, text: str) -> None:
+        if not self._bars.console.is_terminal:  # where a bar says the same
+            note(text)
+
     def progress(self, stage: str, done: int, total: int) -> None:
         if stage not in self._tasks:
             self._tasks[stage] = self._bars.add_task(stage)

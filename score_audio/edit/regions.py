@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import torch
+from torch import Tensor
+
 from ..audio import Clip, check_size
 from ..errors import ScoreError
 from ..settings import SECONDS, Extend, Loop, Replace
@@ -9,6 +12,16 @@ from ..settings import SECONDS, Extend, Loop, Replace
 FADE_SECONDS = 0.03
 LEAST_CONTEXT_SECONDS = 0.5
 _TYPING_SECONDS = 0.005  # a length as a player shows it is rounded
+# Where a file has both back and side speakers, Ls and Rs are the sides, which come later.
+_ALSO_CALLED = {
+    "FL": ("L", "LEFT"),
+    "FR": ("R", "RIGHT"),
+    "FC": ("C", "CENTRE", "CENTER"),
+    "BL": ("LS", "LRS"),
+    "BR": ("RS", "RRS"),
+    "SL": ("LS", "LSS"),
+    "SR": ("RS", "RSS"),
+}
 
 
 @dataclass(frozen=True)
@@ -18,9 +31,12 @@ class Region:
     window: range  # what is heard
     hole: range  # what is wholly new
     fade: int  # on each side of the hole
-    length: int  # of the output
+    rows: tuple[int, ...]  # the channels that change
     loops: bool = False
-    old_level: bool = False  # as loud as what was in the hole, not as its surroundings
+
+    def read(self, recording: Clip, span: range) -> Tensor:
+        positions = torch.arange(span.start, span.stop, span.step) % recording.samples.shape[1]
+        return recording.samples[:, positions][list(self.rows)]
 
 
 def locate(edit: Replace | Extend | Loop, recording: Clip, window_seconds: float) -> Region:
@@ -36,12 +52,14 @@ def locate(edit: Replace | Extend | Loop, recording: Clip, window_seconds: float
         hole = range(round(edit.start * rate), min(round(edit.end * rate), length))
         span = min(span, length)
         first = min(max(0, (hole.start + hole.stop - span) // 2), length - span)
-        return Region(range(first, first + span), hole, fade, length, old_level=edit.old_level)
+        return Region(range(first, first + span), hole, fade, _rows(edit.channels, recording))
     if isinstance(edit, Extend):
         _require_room("extension", edit.seconds, window_seconds)
         total = length + round(edit.seconds * rate)
         check_size("The extended audio", channels, total, rate)
-        return Region(range(max(0, total - span), total), range(length, total), fade, total)
+        return Region(
+            range(max(0, total - span), total), range(length, total), fade, tuple(range(channels))
+        )
     if edit.join > recording.seconds / 2:
         raise ScoreError(
             f"A join of {edit.join:g} s is more than half of the source audio, which is "
@@ -51,7 +69,21 @@ def locate(edit: Replace | Extend | Loop, recording: Clip, window_seconds: float
     # The audio under a join is good, so half of the join can be spent on slow fades.
     span, quarter = min(span, length), round(edit.join * rate / 4)
     window = range(-(span // 2), span - span // 2)
-    return Region(window, range(-quarter, quarter), quarter, length, loops=True)
+    return Region(window, range(-quarter, quarter), quarter, tuple(range(channels)), loops=True)
+
+
+def _rows(typed: str, recording: Clip) -> tuple[int, ...]:
+    """The channels that are named, by number from 1 or by speaker. None means all."""
+    speakers, rows = recording.speakers, set()
+    known = {str(row + 1): row for row in range(len(speakers))}
+    for row, speaker in enumerate(speakers):
+        known |= dict.fromkeys([speaker, *_ALSO_CALLED.get(speaker, ())], row)
+    for word in typed.split():
+        if word not in known:
+            listed = ", ".join(f"{n} {name}".strip() for n, name in enumerate(speakers, 1))
+            raise ScoreError(f'The source audio has no channel "{word}". Choose from {listed}.')
+        rows.add(known[word])
+    return tuple(sorted(rows) or range(len(speakers)))
 
 
 def _require_room(what: str, seconds: float, window_seconds: float) -> None:
@@ -59,7 +91,10 @@ def _require_room(what: str, seconds: float, window_seconds: float) -> None:
         return
     remedy = f"Raise the sound's seconds to {needed:g} or more"
     if needed > SECONDS[1]:
-        remedy = f"Do it in several edits of at most {SECONDS[1] - LEAST_CONTEXT_SECONDS:g} s"
+        most = SECONDS[1] - LEAST_CONTEXT_SECONDS
+        remedy = f"Do it in several edits of at most {most:g} s"
+        if window_seconds < SECONDS[1]:
+            remedy += f", with the sound's seconds raised to {SECONDS[1]}"
     raise ScoreError(
         f"The {what} is {seconds:g} s long, and must fit in the sound's {window_seconds:g} s with "
         f"{LEAST_CONTEXT_SECONDS:g} s of the source audio beside it. {remedy}."

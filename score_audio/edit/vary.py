@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..audio import Clip
+from ..audio import Clip, Spliced
 from ..diffusion import Source, State, StepNoise, Varier, add_noise
 from ..errors import ScoreError
-from ..loudness import rejection
+from ..loudness import as_output, rejection
+from .blend import Spread
 from .patch import MODEL_PEAK
 
 
@@ -20,6 +22,7 @@ class Varied(Source):
             raise ScoreError(
                 "The source audio cancels out in mono, so it cannot be varied. Invert one channel."
             )
+        self.recording = recording
         inner, self.latent = source.like(recording.scaled(MODEL_PEAK / recording.peak))
         level = math.cos(strength * math.pi / 2)
         steps = range(len(inner.signal) - 1)
@@ -40,3 +43,15 @@ class Varied(Source):
 
     def decode(self, clean: Tensor) -> Tensor:
         return self.inner.decode(clean)
+
+    def spliced(self, take: Clip, matched: bool) -> Spliced:
+        """A variation of the user's audio is written in that audio's format and channels."""
+        source = self.recording
+        if source.origin is None:
+            return Spliced(self.deliver(take, matched))
+        take = take.resampled(source.sample_rate)
+        if len(take.samples) != len(source.samples):
+            spread = Spread([source.samples - source.samples.mean(1, True)], source.sample_rate)
+            take = Clip(spread.widened(take.downmixed(), spread.shares), take.sample_rate)
+        samples = F.pad(take.samples, (0, source.samples.shape[1] - take.samples.shape[1]))
+        return Spliced(as_output(Clip(samples, take.sample_rate, origin=source.origin), matched))

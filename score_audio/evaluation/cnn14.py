@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-import torchaudio
 from torch import Tensor, nn
 
 from ..audio import Clip
 from ..errors import ScoreError, first_line
 from ..runtime import Runtime
+from ..spectra import power_spectrogram, short_sinc_resample
 from ..weights import assign, read_weights, reading
 
 FILE = "Cnn14_16k_mAP=0.438.pth"
@@ -45,8 +45,7 @@ class Cnn14(nn.Module):
 
     def forward(self, audio: Tensor) -> Tensor:
         """(B, samples) to (B, EMBEDDING + CLASSES): the embedding, then the logits."""
-        window = torch.hann_window(512, device=audio.device)
-        power = torch.stft(audio, 512, 160, window=window, return_complex=True).abs().square()
+        power = power_spectrogram(audio, 512, 160)
         decibels = 10 * (self.mel_filters.T @ power).clamp(min=1e-10).log10()
         x = self.bn0(decibels[..., None]).transpose(1, 3)  # (B, 1, frames, mels)
         for block in self.blocks[:-1]:
@@ -59,7 +58,7 @@ class Cnn14(nn.Module):
 def prepare(clip: Clip) -> Tensor:
     """As audioldm_eval does: the first channel, without its mean, at least 2 s long."""
     channel = clip.samples[0] - clip.samples[0].mean()
-    audio = torchaudio.functional.resample(channel, clip.sample_rate, SAMPLE_RATE)
+    audio = short_sinc_resample(channel, clip.sample_rate, SAMPLE_RATE)
     return F.pad(audio, (0, max(0, 2 * SAMPLE_RATE - len(audio))))
 
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 from .. import paper
+from ..audio import Spliced
 from ..composite import Reward, Term
 from ..diffusion import Source
 from ..errors import AllRejected
-from ..export.containers import encode
-from ..export.mastering import master
 from ..export.record import take_record
+from ..export.writer import file_content
 from ..files import write_replacing
 from ..pool import Pool
 from ..runtime import Runtime
@@ -110,9 +110,9 @@ def _run_seed(
         best = cast(TakeId, takes.best.id)
         if best not in files:
             files[best] = f"audio/{plan.seed:07}-{len(files)}.wav"
-            record = take_record(takes, takes.best, _DELIVERY)
-            clip = master(takes.audio(takes.best), _DELIVERY)
-            write_replacing(store.folder / files[best], encode(clip, _DELIVERY.encoding, record))
+            audio, record = Spliced(takes.audio(takes.best)), take_record(takes, takes.best)
+            content = file_content(audio, record, store.folder, _DELIVERY)
+            write_replacing(store.folder / files[best], content)
         (scores,) = scores_of([best])
         winners[trial.key] = {"file": files[best], "take": str(best), "nfe": takes.nfe, **scores}
 

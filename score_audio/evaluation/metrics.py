@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..audio import read_audio
 from ..errors import ScoreError
 from ..files import write_replacing
 from ..picks import digest
+from ..reading import read_audio
 from ..runtime import Runtime
 from . import cnn14
 from .distances import SPLITS, Rows, frechet_distance, inception_score

@@ -1,104 +1,93 @@
-"""Broadcast WAV and FLAC bytes that carry a take record, and the record read back."""
+"""Write audio as WAV, AIFF or FLAC, with its metadata."""
 
-import io
-import json
 import struct
-import unicodedata
-from datetime import datetime
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
-from xml.etree import ElementTree
+from typing import IO
 
 import soundfile
 
-from ..audio import Clip, open_audio
-from ..errors import ScoreError
-from .mastering import to_16_bits
+from .. import chunks
+from ..audio import Spliced
+from ..origin import Chunk, speakers_of
+from ..settings import Delivery
+from . import metadata
+from .mastering import dithered
 
-_SUBTYPES = {"16": "PCM_16", "24": "PCM_24", "32f": "FLOAT"}
-_MAX_RECORD_BYTES = 2**20
-_FLAC_CHANNELS = 8
-
-
-def container(encoding: str) -> str:
-    return "flac" if encoding.startswith("flac") else "wav"
-
-
-def encode(clip: Clip, encoding: str, record: dict[str, Any]) -> bytes:
-    kind = container(encoding)
-    subtype = _SUBTYPES[encoding.removeprefix(kind)]
-    channels = len(clip.samples)
-    if kind == "flac" and channels > _FLAC_CHANNELS:
-        raise ScoreError(f"FLAC holds at most {_FLAC_CHANNELS} channels, not {channels}. Use WAV.")
-    buffer = io.BytesIO()
-    with soundfile.SoundFile(buffer, "w", clip.sample_rate, channels, subtype, format=kind) as file:
-        file.title = record["prompt"]
-        if kind == "flac":
-            file.comment = json.dumps(record)
-        file.write(to_16_bits(clip) if subtype == "PCM_16" else clip.samples.T.numpy())
-    if kind == "flac":
-        return buffer.getvalue()
-    chunks = {b"bext": _bext(record), b"iXML": _ixml(record)}
-    return _with_chunks(buffer.getvalue(), chunks | ({b"smpl": _smpl(clip)} if clip.loops else {}))
+_SUBTYPES = {"8": "PCM_U8", "32f": "FLOAT", "64f": "DOUBLE"}
+_DITHERED_BITS = 16  # and fewer
+_MASK = slice(20, 24)  # within an extensible `fmt `
 
 
-def _summary(record: dict[str, Any]) -> str:
-    scores = ", ".join(f"{name.upper()} {score:.3f}" for name, score in record["scores"].items())
-    return f"{record['prompt']} [{scores}]"
+def write_audio(
+    target: IO[bytes], audio: Spliced, delivery: Delivery, record: metadata.Record, scratch: Path
+) -> None:
+    """libsndfile encodes the samples into a file in `scratch`; the chunks are put before them."""
+    clip, origin = audio.clip, audio.clip.origin
+    channels, container = len(clip.samples), delivery.container
+    usual = channels <= 2 and clip.speakers == speakers_of(channels, None)
+    mask = origin.mask if origin and origin.mask.bit_count() == channels and not usual else 0
+    with tempfile.TemporaryFile(buffering=0, dir=scratch) as plain, _as_os_error():
+        subtype = _SUBTYPES.get(delivery.depth, f"PCM_{delivery.depth}")
+        kind = "WAVEX" if mask and container == "wav" else container
+        settings = {"samplerate": clip.sample_rate, "channels": channels, "format": kind}
+        with soundfile.SoundFile(
+            plain.fileno(), "w", subtype=subtype, closefd=False, **settings
+        ) as file:
+            blocks = audio.blocks()
+            if delivery.bits <= _DITHERED_BITS:
+                blocks = dithered(blocks, delivery.bits)
+            for block in blocks:
+                file.write(block.T.numpy())
+        heading = [
+            (place.name, place.read(plain))
+            for place in chunks.places(plain)
+            if place.name in (b"fmt ", b"fact", b"COMM", chunks.STREAM_INFO)
+        ]
+        described = _metadata(audio, delivery, record)
+        if container == "wav":
+            heading[0] = b"fmt ", _wav_format(heading[0][1], audio, mask)
+        elif container == "flac" and mask:
+            described = [_with_mask(chunk, mask) for chunk in described]
+        chunks.assemble(target, plain, heading + described)
 
 
-def _bext(record: dict[str, Any]) -> bytes:
-    """EBU Tech 3285, version 1. Its text is ASCII; iXML has the prompt as typed."""
-    plain = unicodedata.normalize("NFKD", _summary(record)).encode("ascii", "ignore")
-    now = datetime.now()
-    stamps = now.strftime("%Y-%m-%d").encode(), now.strftime("%H:%M:%S").encode()
-    # Description, originator, its reference, date, time, timeline position, version, UMID, reserve.
-    return struct.pack("<256s32s32x10s8s8xH64x190x", plain, b"score-audio", *stamps, 1)
-
-
-def _smpl(clip: Clip) -> bytes:
-    """One endless forward loop over the whole clip. Its end is the last sample that is played."""
-    nanoseconds, middle_c, last = round(1e9 / clip.sample_rate), 60, clip.samples.shape[-1] - 1
-    # Maker, product, sample period, root note, tuning, SMPTE format and offset, loops, extra bytes;
-    # then the loop's id, type, start, end, fraction and play count.
-    return struct.pack("<15I", 0, 0, nanoseconds, middle_c, 0, 0, 0, 1, 0, 0, 0, 0, last, 0, 0)
-
-
-def _ixml(record: dict[str, Any]) -> bytes:
-    root = ElementTree.Element("BWFXML")
-    fields = {"IXML_VERSION": "2.10", "NOTE": _summary(record), "SCORE_TAKE": json.dumps(record)}
-    for tag, text in fields.items():
-        ElementTree.SubElement(root, tag).text = text
-    document: bytes = ElementTree.tostring(root, "UTF-8", xml_declaration=True)
-    return document + b" " * (len(document) % 2)  # some readers trip over a pad byte
-
-
-def _with_chunks(wav: bytes, chunks: dict[bytes, bytes]) -> bytes:
-    """Insert even-sized chunks after `fmt `, which libsndfile writes first."""
-    after_format = 20 + struct.unpack_from("<I", wav, 16)[0]
-    added = b"".join(name + struct.pack("<I", len(data)) + data for name, data in chunks.items())
-    size = struct.pack("<I", len(wav) - 8 + len(added))
-    return b"".join([b"RIFF", size, wav[8:after_format], added, wav[after_format:]])
-
-
-def read_record(path: Path) -> Any:
-    """Whatever JSON the file carries in the record's place, or None."""
-    with open_audio(path) as audio:
-        kind, comment = audio.format, audio.comment
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """soundfile asserts that all was written, which fails on a full disk."""
     try:
-        if kind == "FLAC":
-            return json.loads(comment)
-        with path.open("rb") as file:
-            return json.loads(ElementTree.fromstring(_find_ixml(file)).findtext("SCORE_TAKE", ""))
-    except (ValueError, LookupError, ElementTree.ParseError, RecursionError):
-        return None
+        yield
+    except (soundfile.LibsndfileError, AssertionError) as error:
+        raise OSError(0, getattr(error, "error_string", "the disk is full").rstrip(".")) from None
 
 
-def _find_ixml(file: BinaryIO) -> bytes:
-    file.seek(12)
-    while len(header := file.read(8)) == 8:
-        name, size = struct.unpack("<4sI", header)
-        if name == b"iXML":
-            return file.read(min(size, _MAX_RECORD_BYTES)).rstrip(b"\0")
-        file.seek(size + size % 2, io.SEEK_CUR)
-    return b""
+def _metadata(audio: Spliced, delivery: Delivery, record: metadata.Record) -> list[Chunk]:
+    clip, origin, rate = audio.clip, audio.clip.origin, audio.clip.sample_rate
+    if origin is None or origin.stem is None:
+        kept = metadata.of_a_take(delivery.container, record)
+    else:
+        kept = metadata.of_a_recording(origin, delivery.container, record)
+        if not clip.keeps_level or delivery.encoding != origin.encoding:
+            relevelled = not clip.keeps_level
+            kept = metadata.converted(kept, origin.sample_rate, rate, delivery.bits, relevelled)
+    return metadata.looped(kept, audio.frames, rate) if clip.loops else kept
+
+
+def _wav_format(plain: bytes, audio: Spliced, mask: int) -> bytes:
+    """The source's own kind, which may be B-format or name no speakers, with the new sizes."""
+    own = dict(audio.clip.origin.chunks).get(b"fmt ", b"") if audio.clip.origin else b""
+    if len(own) >= 40 and own[:2] == b"\xfe\xff" and own[2:4] == plain[2:4]:
+        coding = plain[24:26] if len(plain) >= 40 else plain[:2]
+        return own[:4] + plain[4:16] + own[16:18] + plain[14:16] + own[_MASK] + coding + own[26:]
+    return plain[: _MASK.start] + struct.pack("<I", mask) + plain[_MASK.stop :] if mask else plain
+
+
+def _with_mask(chunk: Chunk, mask: int) -> Chunk:
+    """FLAC takes its speakers from the channel count unless this tag names them."""
+    name, content = chunk
+    key = b"WAVEFORMATEXTENSIBLE_CHANNEL_MASK="
+    if name != chunks.VORBIS_COMMENT or key in content.upper():
+        return chunk
+    return name, chunks.comment_block([*chunks.read_comments(content), key + b"0x%x" % mask])

@@ -1,13 +1,15 @@
 """A take at its delivery rate, loudness and bit depth."""
 
 import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import scipy.signal
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
 
-from ..audio import Clip
+from ..audio import Clip, Spliced
 from ..loudness import CEILING_DBFS, from_decibels, loudness
 from ..settings import Delivery
 
@@ -28,25 +30,34 @@ def true_peak(clip: Clip) -> float:
     return peak
 
 
-def master(clip: Clip, delivery: Delivery) -> Clip:
+def master(audio: Spliced, delivery: Delivery) -> Spliced:
     """Resample, then apply one gain: to the loudness target if any, and under the ceiling.
 
-    An edit that needs neither stays the user's own samples, unless the format would clip them.
+    The user's own samples stay as they are if neither is asked for, unless the format would clip.
     """
-    clip = clip.resampled(delivery.sample_rate or clip.sample_rate)
-    fits = clip.peak <= 1 or delivery.encoding == "wav32f"
-    if clip.peak == 0 or (clip.keeps_level and delivery.lufs is None and fits):
-        return clip
+    own_rate, origin = audio.clip.sample_rate, audio.clip.origin
+    rate = delivery.sample_rate if isinstance(delivery.sample_rate, int) else own_rate
+    is_kept = audio.clip.keeps_level and delivery.lufs is None and rate == own_rate
+    if is_kept and (delivery.depth.endswith("f") or audio.peak <= 1):
+        return audio
+    clip = audio.whole()
+    repeats = clip.loops or bool(origin and (0, audio.frames - 1) in origin.loop_spans)
+    clip = replace(
+        replace(clip, loops=repeats).resampled(rate), loops=clip.loops, keeps_level=False
+    )
+    if clip.peak == 0:
+        return Spliced(clip)
     gain = 1.0
     if delivery.lufs is not None and math.isfinite(measured := loudness(clip)):
         gain = from_decibels(delivery.lufs - measured)
     ceiling = from_decibels(CEILING_DBFS - _METER_MARGIN_DB)
-    return clip.scaled(min(gain, ceiling / true_peak(clip)))
+    return Spliced(clip.scaled(min(gain, ceiling / true_peak(clip))))
 
 
-def to_16_bits(clip: Clip) -> NDArray[np.int16]:
-    """(frames, channels), with triangular dither wherever a sample has to be rounded."""
-    draws = torch.rand(2, *clip.samples.shape, generator=torch.Generator().manual_seed(0))
-    scaled = clip.samples * 32768
-    dither = (draws[0] - draws[1]) * (scaled != scaled.round()).any(0)
-    return (scaled + dither).round().clamp(-32768, 32767).to(torch.int16).T.numpy()
+def dithered(blocks: Iterable[Tensor], bits: int) -> Iterator[Tensor]:
+    """On the steps of that depth, with triangular dither wherever a sample has to be rounded."""
+    generator, steps = torch.Generator().manual_seed(0), 2 ** (bits - 1)
+    for block in blocks:
+        draws, scaled = torch.rand(2, *block.shape, generator=generator), block * steps
+        dither = (draws[0] - draws[1]) * (scaled != scaled.round())
+        yield (scaled + dither).round().clamp(-steps, steps - 1) / steps

@@ -5,11 +5,10 @@ from typing import Any
 
 from .. import __version__
 from ..composite import Statistics, Term, loudness_name
-from ..settings import Delivery
 from ..takes import Take, Takes
 
 FORMAT = "score-audio take"
-VERSION = 2  # version 1 had no edits, ComfyUI models or Refine
+VERSION = 3  # docs/formats.md says how the earlier ones differ
 
 
 def describe_search(takes: Takes) -> dict[str, Any]:
@@ -35,7 +34,8 @@ def _describe_term(term: Term) -> dict[str, Any]:
     return {"checkpoint": term.judge.checkpoint, "weight": term.weight, "statistics": statistics}
 
 
-def take_record(takes: Takes, take: Take, delivery: Delivery) -> dict[str, Any]:
+def take_record(takes: Takes, take: Take) -> dict[str, Any]:
+    """The writer adds `delivery`."""
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -44,5 +44,4 @@ def take_record(takes: Takes, take: Take, delivery: Delivery) -> dict[str, Any]:
         "take": str(take.id) if takes.recipe else None,
         "scores": take.scores,
         "reward": take.reward if takes.whole else None,  # it is relative to the other takes
-        "delivery": asdict(delivery),
     }

@@ -1,20 +1,27 @@
 """Render an exported take again from the record inside its file."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..audio import read_audio
+import soundfile
+import torch
+
+from ..audio import Clip
 from ..composite import loudness_name
+from ..edit import LATER_FIELDS
 from ..errors import MALFORMED, ScoreError, first_line
 from ..picks import TAKE_PREFIX
+from ..reading import read_audio
 from ..runtime import Runtime
-from ..settings import EDITS, Delivery, Edit, Sampling, check_prompt
+from ..settings import EDITS, Delivery, Edit, Sampling, Vary, check_prompt
 from ..sound import Sound
 from ..takes import TakeId
-from .containers import read_record
-from .record import FORMAT, VERSION
-from .writer import write_clips
+from .metadata import read_record
+from .record import VERSION
+from .writer import write_take
 
 Settings = TypeVar("Settings", bound=Sampling | Edit)
 
@@ -29,12 +36,21 @@ class Recorded:
     delivery: Delivery
     edit: Edit | None
 
+    @property
+    def remarks(self) -> list[str]:
+        if self.edit is None or self.record["version"] >= 3:
+            return []
+        change = "its new audio now gets the level and colour of its surroundings"
+        if isinstance(self.edit, Vary):
+            change = "it is now written in its source's channels"
+        return [f"This edit is from before version 0.3.0 and may not sound the same: {change}."]
+
 
 def read_recorded(path: Path) -> Recorded:
     record = read_record(path)
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
+    if record is None:
         raise ScoreError(
-            f"{path} has no take record. Replay needs a WAV or FLAC as SCORE exported it; "
+            f"{path} has no take record. Replay needs a file as SCORE exported it; "
             "audio editors often drop the record when they save."
         )
     try:
@@ -69,7 +85,7 @@ def _checked(record: dict[str, Any], path: Path) -> Recorded:
         TakeId.parse(record["take"]),
         _settings(Sampling, recipe),
         Delivery(**record["delivery"]),
-        _settings(EDITS[edit["mode"]], edit) if edit else None,
+        _settings(EDITS[edit["mode"]], LATER_FIELDS | edit) if edit else None,
     )
 
 
@@ -90,8 +106,9 @@ def replay(
 
     found = read_recorded(path)
     prompt, recipe = found.record["prompt"], found.record["recipe"]
-    recording = read_audio(source_path) if source_path else None
-    if found.edit and (recording is None or recording.digest() != recipe["edit"]["source"]):
+    recording = read_audio(source_path) if found.edit and source_path else None
+    names = _names_of(recording, source_path) if recording and source_path else ()
+    if found.edit and recipe["edit"]["source"] not in names:
         raise ScoreError(
             f"{path} is an edit. Give the audio that it was made from, unchanged, with --source."
         )
@@ -108,7 +125,18 @@ def replay(
         )
     sound = Sound(describe(model, prompt, found.sampling, recipe["avoid"]), runtime)
     if found.edit and recording:
-        sound = sound.edited(recording, found.edit)
+        sound = sound.edited(recording.as_own(), found.edit, recipe["edit"]["source"])
     matched = found.record["loudness"] == loudness_name(True)
-    clip = sound.source.deliver(sound.clip(found.take), matched)
-    return next(write_clips([(clip, found.record)], prompt, folder, found.delivery))
+    audio = sound.source.spliced(sound.clip(found.take), matched)
+    return write_take(audio, found.record | {"version": VERSION}, folder, found.delivery)
+
+
+def _names_of(recording: Clip, path: Path) -> Iterator[str]:
+    """What a record may call its source."""
+    yield recording.identity()
+    yield recording.digest()  # lossy audio that came through ComfyUI's own loader
+    with suppress(RuntimeError, ValueError, MemoryError):  # version 2 hashed libsndfile's decoding
+        samples, rate = soundfile.read(
+            path, 2 * recording.samples.shape[1], dtype="float32", always_2d=True
+        )
+        yield Clip(torch.from_numpy(samples).T, rate).digest()

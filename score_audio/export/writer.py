@@ -1,23 +1,24 @@
-"""Write takes into a folder, under names made from their prompt."""
+"""Write takes into a folder, never over another file."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import chain, count
 from pathlib import Path
-from typing import Any
 
 from pathvalidate import is_valid_filename
 
-from ..audio import Clip
+from ..audio import Spliced
 from ..errors import ScoreError
-from ..files import require_writable, write_new
+from ..files import Content, write_new
 from ..settings import Delivery
 from ..takes import Take, Takes
-from .containers import container, encode
+from .containers import write_audio
 from .mastering import master
+from .metadata import Record
 from .record import take_record
 
-_STEM_BYTES = 60
+_STEM_BYTES, _OWN_STEM_BYTES = 60, 240
 
 
 def subfolder(root: Path, typed: str) -> Path:
@@ -34,30 +35,40 @@ def subfolder(root: Path, typed: str) -> Path:
 
 def stem_for(prompt: str) -> str:
     words = "-".join(re.findall(r"[^\W_]+", prompt.lower()))
-    return words.encode()[:_STEM_BYTES].decode(errors="ignore").rstrip("-") or "sound"
+    return _cut(words, _STEM_BYTES).rstrip("-") or "sound"
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode(errors="replace")[:size].decode(errors="ignore")
 
 
 def _free_names(folder: Path, stem: str, extension: str) -> Iterator[str]:
     """Numbers go on from the highest, so a later export never fills a gap among earlier ones."""
     pattern = re.compile(rf"{re.escape(stem)}_(\d+)\.\w+", re.IGNORECASE)
     used = [int(match[1]) for file in folder.iterdir() if (match := pattern.fullmatch(file.name))]
-    return (f"{stem}_{number:02}.{extension}" for number in count(max(used, default=0) + 1))
+    yield from (f"{stem}_{n:02}.{extension}" for n in count(max(used, default=0) + 1))
 
 
-def write_clips(
-    clips: Iterable[tuple[Clip, dict[str, Any]]], prompt: str, folder: Path, delivery: Delivery
-) -> Iterator[Path]:
-    """Write each clip with its record."""
-    require_writable(folder)
-    names = _free_names(folder, stem_for(prompt), container(delivery.encoding))
-    for clip, record in clips:
-        if clip.loops:
-            delivery.require_loop_points()
-        yield write_new(folder, names, encode(master(clip, delivery), delivery.encoding, record))
+def file_content(audio: Spliced, record: Record, scratch: Path, fitted: Delivery) -> Content:
+    mastered, record = master(audio, fitted), record | {"delivery": asdict(fitted)}
+    return lambda file: write_audio(file, mastered, fitted, record, scratch)
+
+
+def write_take(audio: Spliced, record: Record, folder: Path, delivery: Delivery) -> Path:
+    """Under the name of the user's own file, or else one made from the prompt."""
+    clip = audio.clip
+    delivery = delivery.fitted(clip.origin, len(clip.samples), clip.loops)
+    own = clip.origin and clip.origin.stem
+    stem = _cut(own, _OWN_STEM_BYTES) if own else stem_for(record["prompt"])
+    names = _free_names(folder, stem, delivery.container)
+    if own and record["recipe"] is None:  # it was only ranked
+        names = chain([f"{stem}.{delivery.container}"], names)
+    return write_new(folder, names, file_content(audio, record, folder, delivery))
 
 
 def export(
     takes: Takes, chosen: Sequence[Take], folder: Path, delivery: Delivery
 ) -> Iterator[Path]:
-    clips = ((takes.audio(take), take_record(takes, take, delivery)) for take in chosen)
-    return write_clips(clips, takes.prompt, folder, delivery)
+    for take in chosen:
+        audio = takes.spliced(take) if takes.spliced else Spliced(takes.audio(take))
+        yield write_take(audio, take_record(takes, take), folder, delivery)

@@ -1,4 +1,4 @@
-"""A faster way through the weights of diffusers' Oobleck decoder.
+"""A faster way through the weights of the VAE's decoder.
 
 Activations are (B, C, 1, T) with the channels adjacent in memory, the layout that convolution
 libraries work in, and each stage runs on chunks of time that are small enough to stay in cache.
@@ -19,17 +19,19 @@ _GPU_CHUNK_VALUES = 2**24  # larger, since there each kernel launch costs more t
 
 def decode(decoder: Any, latent: Tensor) -> Tensor:
     """(B, C, frames) to (B, 1, samples)."""
-    x = _convolve(decoder.conv1, _channels_last(latent))
-    for block in decoder.block:
-        (stride,), units = block.conv_t1.stride, [block.res_unit1, block.res_unit2, block.res_unit3]
-        reach = 1 + math.ceil(sum(unit.conv1.padding[0] for unit in units) / stride)
-        stage = partial(_upsample, block, units, _channels_last(block.conv_t1.weight))
-        x = _in_chunks(stage, x, reach, stride, block.conv_t1.out_channels)
+    first, *blocks, last_snake, last = decoder
+    x = _convolve(first, _channels_last(latent))
+    for block in blocks:
+        _, longer, *units = block
+        (stride,) = longer.stride
+        reach = 1 + math.ceil(sum(unit[1].padding[0] for unit in units) / stride)
+        stage = partial(_upsample, block, _channels_last(longer.weight))
+        x = _in_chunks(stage, x, reach, stride, longer.out_channels)
 
     def finish(chunk: Tensor) -> Tensor:
-        return _convolve(decoder.conv2, _snake(decoder.snake1, chunk))
+        return _convolve(last, last_snake(chunk))
 
-    return _in_chunks(finish, x, decoder.conv2.padding[0], 1, x.shape[1])[:, :, 0]
+    return _in_chunks(finish, x, last.padding[0], 1, x.shape[1])[:, :, 0]
 
 
 def _in_chunks(
@@ -49,14 +51,11 @@ def _in_chunks(
     return whole
 
 
-def _upsample(block: Any, units: list[Any], weight: Tensor, x: Tensor) -> Tensor:
-    layer = block.conv_t1
-    x = _snake(block.snake1, x)
-    x = F.conv_transpose2d(x, weight, layer.bias, (1, *layer.stride), (0, *layer.padding))
-    for unit in units:
-        x += _convolve(
-            unit.conv2, _snake(unit.snake2, _convolve(unit.conv1, _snake(unit.snake1, x)))
-        )
+def _upsample(block: Any, weight: Tensor, x: Tensor) -> Tensor:
+    snake, layer, *units = block
+    x = F.conv_transpose2d(snake(x), weight, layer.bias, (1, *layer.stride), (0, *layer.padding))
+    for first_snake, wide, second_snake, narrow in units:
+        x += _convolve(narrow, second_snake(_convolve(wide, first_snake(x))))
     return x
 
 
@@ -67,8 +66,3 @@ def _channels_last(x: Tensor) -> Tensor:
 def _convolve(layer: Any, x: Tensor) -> Tensor:
     weight = _channels_last(layer.weight)
     return F.conv2d(x, weight, layer.bias, 1, (0, *layer.padding), (1, *layer.dilation))
-
-
-def _snake(layer: Any, x: Tensor) -> Tensor:
-    wave = (x * layer.alpha.exp()[..., None]).sin_().square_()
-    return torch.addcdiv(x, wave, layer.beta.exp()[..., None] + 1e-9, out=wave)

@@ -10,15 +10,17 @@ import torch
 from .. import hub, mini
 from ..errors import ScoreError, first_line
 from ..runtime import Placed, Runtime
-from ..settings import MINI_SAMPLING, PRECISIONS, Sampling
+from ..settings import INPAINTING, MINI_SAMPLING, PRECISIONS, Sampling
 from ..weights import Weights, assign, fingerprint, read_weights, reading, under
-from .codecs import Codec, MelCodec, TexturedMelCodec, Vae
+from .codecs import Codec, MelCodec, TexturedMelCodec
 from .text import ENCODERS
 from .transformer import Sizes, Transformer
+from .vae import Vae
 
 REPO = "OpenSound/EzAudio"
 RELEASED = {"l": "ckpts/s3/ezaudio_s3_l.pt", "xl": "ckpts/s3/ezaudio_s3_xl.pt"}
 RELEASED_VAE = "ckpts/vae/1m.pt"
+_SHARE_IN_FP16 = 0.6  # of a transformer file's size, with room to work
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 
 
@@ -30,6 +32,7 @@ class EzAudio:
     transformer: Placed[Transformer]
     codec: Placed[Codec]
     defaults: Sampling
+    inpainting: Sampling  # its defaults for replace, extend and loop
     runtime: Runtime
 
 
@@ -55,9 +58,8 @@ def load_ezaudio(
     if compiled:
         _compile(transformer)
     placed = runtime.place(transformer), runtime.place(codec)
-    return EzAudio(
-        name, identity, precision, *placed, MINI_SAMPLING if mel else Sampling(), runtime
-    )
+    defaults = (MINI_SAMPLING, MINI_SAMPLING) if mel else (Sampling(), INPAINTING)
+    return EzAudio(name, identity, precision, *placed, *defaults, runtime)
 
 
 def _compile(transformer: Transformer) -> None:
@@ -80,7 +82,7 @@ def _compile(transformer: Transformer) -> None:
 
 def _locate(model: str, runtime: Runtime) -> tuple[str, Path]:
     if (size := model.lower()) in RELEASED:
-        return size, hub.find_file(runtime, "ezaudio", REPO, RELEASED[size])
+        return size, hub.find_file(runtime, "ezaudio", REPO, RELEASED[size], _SHARE_IN_FP16)
     if size in mini.GENERATORS:
         return size, mini.GENERATORS[size]
     places = [Path(model).expanduser(), *(f / model for f in runtime.model_folders("ezaudio"))]
@@ -126,6 +128,6 @@ def _load_vae(path: Path) -> Vae:
     with reading(path, "EzAudio's VAE"):
         weights = Vae.convert(under("autoencoder.", read_weights(path, "state_dict")))
         with torch.device("meta"):
-            vae = Vae(channels=len(weights["encoder.conv1.bias"]))
+            vae = Vae(channels=len(weights["encoder.0.bias"]))
         assign(vae, weights)
     return vae

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from diffusers.schedulers.scheduling_ddim import DDIMScheduler
+import torch
 from torch import Tensor
 
 TRAINING_STEPS = 1000
@@ -11,18 +11,13 @@ TRAINING_STEPS = 1000
 @cache
 def training_signal() -> Tensor:
     """The signal level at each training timestep; the last is pure noise."""
-    scheduler = DDIMScheduler(
-        num_train_timesteps=TRAINING_STEPS,
-        beta_schedule="scaled_linear",
-        beta_start=0.00085,
-        beta_end=0.012,
-        rescale_betas_zero_snr=True,
-    )
-    return scheduler.alphas_cumprod.sqrt()
+    betas = torch.linspace(0.00085**0.5, 0.012**0.5, TRAINING_STEPS).square()
+    signal = (1 - betas).cumprod(0).sqrt()
+    return (signal - signal[-1]) * (signal[0] / (signal[0] - signal[-1]))
 
 
 def timesteps(steps: int) -> list[int]:
-    """Trailing spacing. diffusers' own list is one too long for some step counts."""
+    """Trailing spacing."""
     return [round(TRAINING_STEPS * left / steps) - 1 for left in range(steps, 0, -1)]
 
 

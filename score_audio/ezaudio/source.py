@@ -1,7 +1,7 @@
 """EzAudio with a prompt and settings bound: the Source that a search draws takes from."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import count
@@ -12,23 +12,30 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..audio import Clip
-from ..diffusion import Source, State, StepNoise, ddim_step
+from ..diffusion import Source, State, StepNoise, ddim_step, keyed_noise
 from ..errors import ScoreError
 from ..settings import SECONDS, Sampling, check_prompt
 from . import schedule, text
-from .codecs import SAMPLE_RATE, SAMPLES_PER_FRAME
 from .model import EzAudio
 from .transformer import LATENT_CHANNELS, Known, Text, Tokens
+from .vae import SAMPLE_RATE, SAMPLES_PER_FRAME
 
 _ENCODER_REACH = 2  # frames to each side that hold much of a sound
 
 
-def describe(model: EzAudio, prompt: str, sampling: Sampling, avoid: str = "") -> "EzAudioSource":
+def describe(
+    model: EzAudio, prompt: str, sampling: Sampling | Mapping[str, Any], avoid: str = ""
+) -> "EzAudioSource":
+    """`sampling` is all the settings, or those that are not left to the model."""
     prompt = check_prompt(prompt)
     avoid = check_prompt(avoid) if avoid.strip() else ""
-    texts = [prompt] if sampling.guidance == 1 else [prompt, avoid]
+    asked = asdict(sampling) if isinstance(sampling, Sampling) else sampling
+    settings = replace(model.defaults, **asked)
+    texts = [prompt] if settings.guidance == 1 else [prompt, avoid]
     encoded = text.encode(texts, model.transformer.module.sizes.text_width, model.runtime)
-    return EzAudioSource(model, encoded, sampling, prompt, avoid)
+    source = EzAudioSource(model, encoded, settings, prompt, avoid)
+    source.inpainting = replace(model.inpainting, **asked)
+    return source
 
 
 def guide(prompted: Tensor, avoided: Tensor, guidance: float, rescale: float) -> Tensor:
@@ -46,6 +53,7 @@ class EzAudioSource(Source):
     ) -> None:
         """`encoded` is T5's output for the prompt and, if guided, for what to avoid."""
         self.model, self.encoded, self.sampling, self.prompt = model, encoded, sampling, prompt
+        self.inpainting = sampling
         self.recipe: dict[str, Any] = {
             "model": model.name,
             "fingerprint": model.fingerprint,
@@ -64,30 +72,34 @@ class EzAudioSource(Source):
         self.advance_bytes = 4 * live_values * frames * self.calls_per_step
         self.decode_bytes = model.codec.module.bytes_per_frame * frames
 
+    def _with(self, sampling: Sampling) -> "EzAudioSource":
+        return EzAudioSource(self.model, self.encoded, sampling, self.prompt, self.recipe["avoid"])
+
+    def for_inpainting(self) -> "EzAudioSource":
+        return self._with(self.inpainting)
+
     @torch.inference_mode()
-    def like(self, clip: Clip) -> tuple["EzAudioSource", Tensor]:
+    def like(self, clip: Clip, sampled: bool = False) -> tuple["EzAudioSource", Tensor]:
         if clip.seconds > SECONDS[1] + 0.001:  # resampling may add a sample
             raise ScoreError(
                 f"The source audio is {clip.seconds:.3f} s long, and EzAudio makes at most "
                 f"{SECONDS[1]} s. Trim it first."
             )
-        sampling = replace(self.sampling, seconds=min(max(clip.seconds, SECONDS[0]), SECONDS[1]))
-        fitted = EzAudioSource(
-            self.model, self.encoded, sampling, self.prompt, self.recipe["avoid"]
-        )
+        seconds = min(max(clip.seconds, SECONDS[0]), SECONDS[1])
+        fitted = self._with(replace(self.sampling, seconds=seconds))
         audio = clip.mono().resampled(SAMPLE_RATE).samples
         fitted.samples = audio.shape[-1]
         audio = F.pad(audio, (0, fitted.shape[1] * SAMPLES_PER_FRAME - fitted.samples))
-        codec = self.model.codec
+        codec, noise = self.model.codec, keyed_noise(fitted.shape, "posterior") if sampled else None
 
         def encode(batch: Sequence[Tensor]) -> Tensor:
             loaded = codec.load(2 * fitted.decode_bytes)
-            return loaded.encode(torch.stack(list(batch)).to(codec.device)).cpu()
+            return loaded.encode(torch.stack(list(batch)).to(codec.device), noise).cpu()
 
         return fitted, next(self.model.runtime.in_batches([audio], encode, fitted.decode_bytes))
 
     def around(self, clip: Clip, start: float, stop: float) -> "EzAudioSource":
-        fitted, latent = self.like(clip)
+        fitted, latent = self.like(clip, sampled=True)  # as its known frames were in training
         frames, per_second = torch.arange(fitted.shape[1]), SAMPLE_RATE / SAMPLES_PER_FRAME
         first, end = math.floor(start * per_second), math.ceil(stop * per_second)
         regenerate = (frames >= first - _ENCODER_REACH) & (frames < end + _ENCODER_REACH)

@@ -7,13 +7,13 @@ it is given; the residual stream, norms and rotations stay in fp32.
 Shapes: B takes, T frames, L tokens, D width, H heads.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
-from diffusers.models.embeddings import get_timestep_embedding
 from torch import Tensor, nn
 
 LATENT_CHANNELS = 128
@@ -273,9 +273,9 @@ class Transformer(nn.Module):
 
     def modulate(self, timesteps: Tensor) -> Tensor:
         """Every gain, bias and gate at each timestep: (timesteps, 6 * blocks + 2, D)."""
-        sinusoids = get_timestep_embedding(
-            timesteps, TIME_CHANNELS, flip_sin_to_cos=True, downscale_freq_shift=0
-        )
+        pairs = torch.arange(0, TIME_CHANNELS, 2, device=timesteps.device)
+        angles = timesteps[:, None] * (-math.log(10_000) * pairs / TIME_CHANNELS).exp()
+        sinusoids = torch.cat([angles.cos(), angles.sin()], -1)
         time = F.silu(self.time_embed["mlp"](sinusoids))
         shared = self.time_ada(time)
         rows = [row for block in self.blocks for row in block.modulate(time, shared)]

@@ -2,28 +2,90 @@
 
 import json
 import math
+import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-import torchaudio.functional as AF
-from audiobox_aesthetics.model.aes import AesMultiOutput
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from transformers import WavLMConfig, WavLMModel
 
 from .. import hub
 from ..audio import Clip
 from ..runtime import Runtime
 from ..settings import AESTHETIC_AXES
+from ..spectra import short_sinc_resample
 from ..weights import assign, fingerprint, reading
 from .judge import WINDOW_SECONDS, Judge
 
 REPO = "facebook/audiobox-aesthetics"
 _HOP, _REACH, _FRAMES = 320, 400, 499  # samples between frames and in one; frames per window
+_HIDDEN_LAYERS = 4  # of each axis's head
+# From the released names to those of transformers' WavLM, in this order.
+_RENAMES = {
+    r"(conv_layers\.\d)\.0": r"\1.conv",
+    r"(conv_layers\.0)\.2": r"\1.layer_norm",
+    r"model\.layer_norm": "model.feature_projection.layer_norm",
+    "post_extract_proj": "feature_projection.projection",
+    "mask_emb": "masked_spec_embed",
+    r"pos_conv\.0": "pos_conv_embed.conv",
+    "weight_g": "parametrizations.weight.original0",
+    "weight_v": "parametrizations.weight.original1",
+    "self_attn_layer_norm": "layer_norm",
+    "self_attn": "attention",
+    "grep_linear": "gru_rel_pos_linear",
+    "grep_a": "gru_rel_pos_const",
+    "relative_attention_bias": "rel_attn_embed",
+    "fc1": "feed_forward.intermediate_dense",
+    "fc2": "feed_forward.output_dense",
+}
+
+
+class AudioboxNetwork(nn.Module):
+    """WavLM Base, and for each axis a weighted sum of its layers that a small head scores.
+
+    Meta's package is not used, because it installs torchaudio, which may replace torch.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        config = WavLMConfig()
+        self.wavlm_model: Any = WavLMModel(config)
+        self.layer_weights, self.proj_layer = nn.ParameterDict(), nn.ModuleDict()
+        width = config.hidden_size
+        for axis in map(str.upper, AESTHETIC_AXES):
+            self.layer_weights[axis] = nn.Parameter(torch.empty(config.num_hidden_layers + 1))
+            self.proj_layer[axis] = head = nn.Sequential()
+            for _ in range(_HIDDEN_LAYERS):
+                head.extend([nn.Linear(width, width), nn.LayerNorm(width), nn.GELU()])
+            head.append(nn.Linear(width, 1))
+
+    def forward(self, audio: Tensor, heard: Tensor) -> Tensor:
+        """(B, samples), and (B, frames) that are not padding, to (B, axes) standardized scores."""
+        wavlm, encoder = self.wavlm_model, self.wavlm_model.encoder
+        x = wavlm.feature_projection(wavlm.feature_extractor(audio).transpose(1, 2))[0]
+        x = x * heard[..., None]
+        x, bias = encoder.layer_norm(x + encoder.pos_conv_embed(x)), None
+        shares = (heard / heard.sum(1, keepdim=True))[:, None]
+        means = [shares @ x]
+        for layer in encoder.layers:
+            x, bias = layer(x, attention_mask=heard, position_bias=bias)[:2]
+            means.append(shares @ x)
+        layers = torch.cat(means, 1)
+        scores = (
+            head(F.normalize(self.layer_weights[axis].softmax(0) @ layers, dim=-1))
+            for axis, head in self.proj_layer.items()
+        )
+        return torch.cat(list(scores), 1)
+
+
+def _renamed(name: str) -> str:
+    for old, new in _RENAMES.items():
+        name = re.sub(old, new, name)
+    return name
 
 
 class Aesthetics(Judge):
@@ -35,38 +97,37 @@ class Aesthetics(Judge):
 
     def __init__(self, runtime: Runtime) -> None:
         folder = hub.find_folder(runtime, "audiobox", REPO, tokenizer=False)
-        # Its own from_pretrained prints to standard output and accepts missing weights.
-        with reading(folder, "Audiobox Aesthetics"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # its use of weight_norm
-            with torch.random.fork_rng(devices=[]):
-                model = AesMultiOutput(**json.loads((folder / "config.json").read_bytes()))
-            assign(model, load_file(folder / "model.safetensors"))
+        with reading(folder, "Audiobox Aesthetics"):
+            with torch.random.fork_rng(devices=[]), torch.device("meta"):
+                model = AudioboxNetwork()
+            weights = load_file(folder / "model.safetensors")
+            assign(model, {_renamed(name): tensor for name, tensor in weights.items()})
+            scales = json.loads((folder / "config.json").read_bytes())["target_transform"]
+            self.means, self.stds = (
+                torch.tensor([scales[axis.upper()][key] for axis in self.axes])
+                for key in ("mean", "std")
+            )
         super().__init__(REPO, fingerprint(model), runtime)
-        # The hook would keep a copy of its weight on the device after the model has left.
-        torch.nn.utils.remove_weight_norm(model.wavlm_model.encoder.pos_conv[0])
-        layers = model.wavlm_model.feature_extractor.conv_layers
+        wavlm = model.wavlm_model
+        nn.utils.parametrize.remove_parametrizations(wavlm.encoder.pos_conv_embed.conv, "weight")
+        layers = wavlm.feature_extractor.conv_layers
         layers[0] = _AsIfPadded(layers[0], WINDOW_SECONDS * self.sample_rate)
         self.model = runtime.place(model)
 
     def resample(self, mono: Clip) -> Tensor:
-        # The model is sensitive to the resampler, so this is the one that it was trained with.
-        # That one's kernel takes gigabytes at odd rates such as 44,101 Hz.
-        if mono.sample_rate / math.gcd(mono.sample_rate, self.sample_rate) > 2000:
-            mono = mono.resampled(48_000)
-        return AF.resample(mono.samples[0], mono.sample_rate, self.sample_rate)
+        return short_sinc_resample(mono.samples[0], mono.sample_rate, self.sample_rate)
 
     def score_windows(self, windows: Sequence[Tensor], prompts: Sequence[str]) -> Tensor:
-        model = self.model.load(len(windows) * self.window_bytes)
+        model, device = self.model.load(len(windows) * self.window_bytes), self.model.device
         lengths = torch.tensor([[len(window)] for window in windows])
         frames = min(math.ceil(int(lengths.max()) / _HOP), _FRAMES)
         size = WINDOW_SECONDS * self.sample_rate
         size = size if frames == _FRAMES else _HOP * (frames - 1) + _REACH
         audio = torch.stack([F.pad(window, (0, size - len(window))) for window in windows])
-        batch = {"wav": audio[:, None], "mask": (torch.arange(frames * _HOP) < lengths)[:, None]}
-        with _without_side_effects():
-            outputs = model({name: t.to(self.model.device) for name, t in batch.items()})
-        scales = [(outputs[a.upper()], model.target_transform[a.upper()]) for a in self.axes]
-        return torch.stack([z * scale["std"] + scale["mean"] for z, scale in scales], 1)
+        heard = _HOP * torch.arange(frames) < lengths
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Support for mismatched")  # of WavLM's two masks
+            return model(audio.to(device), heard.to(device)).cpu() * self.stds + self.means
 
 
 class _AsIfPadded(nn.Module):
@@ -77,7 +138,7 @@ class _AsIfPadded(nn.Module):
 
     def __init__(self, layer: Any, samples: int) -> None:
         super().__init__()
-        self.convolution, _, self.norm, self.activation = layer
+        self.convolution, self.norm = layer.conv, layer.layer_norm
         (kernel,), (stride,) = self.convolution.kernel_size, self.convolution.stride
         self.padded_length = (samples - kernel) // stride + 1
 
@@ -86,16 +147,4 @@ class _AsIfPadded(nn.Module):
         mean = x.sum(-1, keepdim=True) / self.padded_length
         power = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() / self.padded_length
         gain = self.norm.weight[:, None] * (power - mean.square() + self.norm.eps).rsqrt()
-        return self.activation(x.sub_(mean).mul_(gain).add_(self.norm.bias[:, None]))
-
-
-@contextmanager
-def _without_side_effects() -> Iterator[None]:
-    """The model draws from NumPy's global generator, to no effect, and warns about its masks."""
-    state = np.random.get_state()  # noqa: NPY002
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Support for mismatched|.*autocast")
-            yield
-    finally:
-        np.random.set_state(state)  # noqa: NPY002
+        return F.gelu(x.sub_(mean).mul_(gain).add_(self.norm.bias[:, None]))

@@ -17,16 +17,20 @@ from ..weights import fingerprint, load_pretrained, reading
 from .judge import Judge
 
 _SHORTEST = 1600  # samples; less would leave the model no audio token
+_WITH_ROOM_TO_WORK = 1.07  # times the size of its weights
 
 
 def locate(checkpoint: str | Path, runtime: Runtime) -> Path:
     if not hasattr(transformers, "AudioFlamingo3ForConditionalGeneration"):
         raise ScoreError(f"AQA needs transformers 5, not {transformers.__version__}. Upgrade it.")
-    if Path(checkpoint).is_dir():
-        return Path(checkpoint)
-    if not re.fullmatch(hub.REPO_PATTERN, str(checkpoint)):
-        raise ScoreError(f"There is no AQA model at {checkpoint}. Give a folder or a hub id.")
-    return hub.find_folder(runtime, "aqa", str(checkpoint))
+    folder = Path(checkpoint)
+    if not folder.is_dir():
+        if not re.fullmatch(hub.REPO_PATTERN, str(checkpoint)):
+            raise ScoreError(f"There is no AQA model at {checkpoint}. Give a folder or a hub id.")
+        folder = hub.find_folder(runtime, "aqa", str(checkpoint), device_share=_WITH_ROOM_TO_WORK)
+    weights = sum(file.stat().st_size for file in folder.glob("model*.safetensors"))
+    runtime.require_room(str(checkpoint), _WITH_ROOM_TO_WORK * weights)
+    return folder
 
 
 class Aqa(Judge):

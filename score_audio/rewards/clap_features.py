@@ -2,11 +2,13 @@
 
 import torch
 import torch.nn.functional as F
-import torchaudio
 from torch import Tensor, nn
+
+from ..spectra import mel_filters, power_spectrogram
 
 SAMPLE_RATE = 48_000
 WINDOW = 10 * SAMPLE_RATE
+_FFT, _HOP = 1024, 480
 
 
 def fill_window(samples: Tensor) -> Tensor:
@@ -16,22 +18,18 @@ def fill_window(samples: Tensor) -> Tensor:
 
 
 class ClapFeatures(nn.Module):
+    filters: Tensor
+
     def __init__(self, fused: bool) -> None:
         super().__init__()
         self.copies = 4 if fused else 1
-        self.mel = torchaudio.transforms.MelSpectrogram(
-            SAMPLE_RATE,
-            n_fft=1024,
-            hop_length=480,
-            f_min=50,
-            f_max=14_000,
-            n_mels=64,
-            norm=None if fused else "slaney",
-            mel_scale="htk" if fused else "slaney",
-        )
+        filters = mel_filters(_FFT, SAMPLE_RATE, 64, (50, 14_000), slaney=not fused)
+        self.register_buffer("filters", filters, persistent=False)
 
     def forward(self, windows: Tensor) -> Tensor:
         """(B, WINDOW) samples to (B, copies, frames, mels) decibels."""
         as_int16 = torch.trunc(windows.clamp(-1, 1) * 32767) / 32767
-        decibels = 10 * self.mel(as_int16).clamp(min=1e-10).log10()
+        decibels = (
+            10 * (self.filters @ power_spectrogram(as_int16, _FFT, _HOP)).clamp(min=1e-10).log10()
+        )
         return decibels.transpose(1, 2)[:, None].expand(-1, self.copies, -1, -1)

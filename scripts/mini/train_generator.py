@@ -16,9 +16,10 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from score_audio import mini
 from score_audio.audio import Clip
 from score_audio.ezaudio import text
-from score_audio.ezaudio.codecs import SAMPLE_RATE, SAMPLES_PER_FRAME, TexturedMelCodec
+from score_audio.ezaudio.codecs import TexturedMelCodec
 from score_audio.ezaudio.schedule import TRAINING_STEPS, training_signal
 from score_audio.ezaudio.transformer import LATENT_CHANNELS, Known, Sizes, Transformer
+from score_audio.ezaudio.vae import SAMPLE_RATE, SAMPLES_PER_FRAME
 from score_audio.hearing import hear
 from score_audio.rewards.clap import Clap
 from score_audio.runtime import Runtime

@@ -1,12 +1,12 @@
 """What each shipped workflow holds, and where."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from score_audio import mini, paper
 from score_audio.composite import loudness_name
-from score_audio.settings import CLAP_MODELS, INPAINTING, MINI_SAMPLING
+from score_audio.settings import CLAP_MODELS, Sampling
 
 MUTED = 2
 GAP, TITLE, MARGIN = 26, 30, 14
@@ -115,9 +115,9 @@ def _mix(ends: list[Node], by_rank: bool = False) -> list[Node]:
     return [Node("SCORE_CompositeReward", 140, widgets, wires)]
 
 
-def _listen(takes: tuple[Node, int], **delivery: Any) -> tuple[Group, Group]:
+def _listen(takes: tuple[Node, int]) -> tuple[Group, Group]:
     audition = Node("SCORE_AuditionTakes", 520, wires={"takes": takes})
-    export = Node("SCORE_ExportTakes", 290, delivery, {"takes": (audition, 2)}, MUTED)
+    export = Node("SCORE_ExportTakes", 290, {}, {"takes": (audition, 2)}, MUTED)
     return (
         Group("Listen and pick", "#3f8f6b", [audition]),
         Group("Export: Ctrl+M turns it on", "#6b6b6b", [export], narrower=440),
@@ -126,14 +126,14 @@ def _listen(takes: tuple[Node, int], **delivery: Any) -> tuple[Group, Group]:
 
 def _search(
     name: str, caption: str, note: str, sound: Group, judges: tuple[Group, list[Node]],
-    by_rank: bool = False, rate: str = "48000", **sampling: Any,
+    by_rank: bool = False, **sampling: Any,
 ) -> Workflow:  # fmt: skip
     judges_group, ends = judges
     mix = _mix(ends, by_rank)
     wires = {"sound": (sound.nodes[-1], 0), "reward": ((mix or ends)[0], 0)}
     method = sampling.setdefault("method", "Best-of-N")
     sampler = Node("SCORE_Sampler", 400 if method == "EvoSearch" else 310, sampling, wires)
-    listen, export = _listen((sampler, 2), sample_rate=rate)
+    listen, export = _listen((sampler, 2))
     columns = [
         (360, [sound, _read_me(note)]),
         (290, [judges_group]),
@@ -176,7 +176,7 @@ def _paper(row: paper.Row) -> Workflow:
     name, note, sound = (
         f"Paper - {caption.replace(', ', ' ')}",
         _paper_note(row),
-        _sound("EzAudio-L"),
+        _sound("EzAudio-L", **asdict(Sampling())),
     )
     if row.method == "naive":
         described = {"sound": (sound.nodes[-1], 0)}
@@ -228,14 +228,14 @@ def _three_judges() -> Workflow:
 
 
 def _rank_audio() -> Workflow:
-    files = [Node("LoadAudio", 140) for _ in range(3)]
+    files = [Node("SCORE_LoadRecordings", 170)]
     judges, ends = _judges()
     mix = _mix(ends)
     wires = {f"clips.audio{index}": (file, 0) for index, file in enumerate(files)}
     ranker = Node("SCORE_RankAudio", 290, wires=wires | {"reward": (mix[0], 0)})
     listen, export = _listen((ranker, 1))
     note = (
-        "Choose a file in each **Load Audio**, or wire in any other AUDIO; Rank Audio grows an "
+        "Choose a folder in **Load Recordings**, or wire in any other AUDIO; Rank Audio grows an "
         f"input for each. Type what they should sound like.\n\n{_TUNE}"
     )
     columns = [
@@ -248,14 +248,13 @@ def _rank_audio() -> Workflow:
 
 
 def _edit(name: str, caption: str, note: str, mode: str) -> Workflow:
-    inpainting = {"guidance": INPAINTING.guidance, "rescale": INPAINTING.rescale}
-    sound = _sound("EzAudio-L", prompt="rain falling on a roof", **inpainting)
-    file = Node("LoadAudio", 140)
+    sound = _sound("EzAudio-L", prompt="rain falling on a roof")
+    file = Node("SCORE_LoadRecordings", 170)
     wires = {"sound": (sound.nodes[-1], 0), "source": (file, 0)}
     edit = Group(
-        "Your recording", "#3f789e", [file, Node("SCORE_EditSound", 200, {"mode": mode}, wires)]
+        "Your recording", "#3f789e", [file, Node("SCORE_EditSound", 260, {"mode": mode}, wires)]
     )
-    workflow = _search(name, caption, "", edit, _judges(), rate="keep")
+    workflow = _search(name, caption, "", edit, _judges())
     workflow.columns[0] = (360, [sound, _read_me(f"{note}\n\n{_TUNE}", 220)])
     workflow.columns.insert(1, (280, [edit]))
     return replace(workflow, method=mode)
@@ -299,8 +298,7 @@ def _stable_audio() -> Workflow:
 
 
 def workflows() -> Iterator[Workflow]:
-    settings = {name: getattr(MINI_SAMPLING, name) for name in ("seconds", "steps", "guidance")}
-    sound = _sound("mini-2", prompt="a rooster crowing", **settings)
+    sound = _sound("mini-2", prompt="a rooster crowing")
     note = f"{_TUNE}\n\n{mini.NOTICE} The first run downloads the judges, 1.3 GB."
     yield _search("Quick start", "Quick start, no GPU needed", note, sound, _judges(), takes=12)
     note = f"{_TUNE}\n\nThe first run downloads about 7 GB. Change the **seed** for new takes."
@@ -316,7 +314,8 @@ def workflows() -> Iterator[Workflow]:
     yield _stable_audio()
     note = (
         "Choose a file, set **start** and **end** around the flaw, and describe what belongs "
-        "there. The rest of the file stays as it is. The panel plays the edit in its surroundings."
+        "there. The export is your file with that part changed. The panel plays the edit in "
+        "its surroundings."
     )
     yield _edit("Repair a recording", "Repair, replace a region", note, "replace")
     note = (

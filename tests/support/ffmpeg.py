@@ -8,10 +8,10 @@ import subprocess
 from .needs import missing
 
 
-def _run(tool, *arguments):
+def _run(tool, *arguments, encoding="utf-8"):
     if not shutil.which(tool):
         missing(tool)
-    return subprocess.run([tool, *arguments], capture_output=True, check=True, encoding="utf-8")
+    return subprocess.run([tool, *arguments], capture_output=True, check=True, encoding=encoding)
 
 
 def meter(path):
@@ -23,4 +23,17 @@ def meter(path):
 
 def probe(path):
     shown = json.loads(_run("ffprobe", "-of", "json", "-show_streams", "-show_format", path).stdout)
-    return shown["streams"][0], {k.lower(): v for k, v in shown["format"]["tags"].items()}
+    return shown["streams"][0], {k.lower(): v for k, v in shown["format"].get("tags", {}).items()}
+
+
+def convert(source, target, *options):
+    _run("ffmpeg", "-y", "-i", source, *options, target)
+    return target
+
+
+def piped(source, target, kind, *options):
+    """As written to a pipe, where no header can be filled in afterwards."""
+    target.write_bytes(
+        _run("ffmpeg", "-i", source, *options, "-f", kind, "-", encoding=None).stdout
+    )
+    return target

@@ -13,7 +13,7 @@ import torch
 from aiohttp import web
 from server import PromptServer
 
-WATCHED = ("Transformer", "AesMultiOutput", "ClapAudioModel", "T5EncoderModel")
+WATCHED = ("Transformer", "AudioboxNetwork", "ClapAudioModel", "T5EncoderModel")
 rows = collections.Counter()
 
 
@@ -38,13 +38,13 @@ async def report(request):
     return web.json_response(
         {
             "denoiser": rows["Transformer"],
-            "scoring": rows["AesMultiOutput"] + rows["ClapAudioModel"],
+            "scoring": rows["AudioboxNetwork"] + rows["ClapAudioModel"],
             "loaded": sorted(
                 type(p.model.inner).__name__ for p in loaded if p and hasattr(p.model, "inner")
             ),
             "alive": sorted(alive),
             "imported": [
-                name for name in ("diffusers", "audiobox_aesthetics") if name in sys.modules
+                name for name in sys.modules if name.endswith(("modeling_clap", "modeling_wavlm"))
             ],
         }
     )
@@ -134,6 +134,15 @@ class StableAudio:
         return small_stable_audio().model, None, small_stable_audio().vae
 
 
+class NoAudio(StableAudio):
+    """What the host makes of a video without sound."""
+
+    RETURN_TYPES = ("AUDIO",)
+
+    def load(self):
+        return (None,)
+
+
 class TextEncoder(StableAudio):
     RETURN_TYPES = ("CLIP",)
 
@@ -143,5 +152,6 @@ class TextEncoder(StableAudio):
 
 
 NODE_CLASS_MAPPINGS = {
-    f"Probe{node.__name__}": node for node in (Capture, Batch, Slowed, StableAudio, TextEncoder)
+    f"Probe{node.__name__}": node
+    for node in (Capture, Batch, Slowed, NoAudio, StableAudio, TextEncoder)
 }

@@ -1,0 +1,199 @@
+"""The chunks of an exported file: a take's own, or the user's with the take record added."""
+
+import html
+import json
+import re
+import struct
+import unicodedata
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from .. import chunks
+from ..origin import Chunk, Origin
+from ..reading import read_origin
+from .record import FORMAT
+
+Record = dict[str, Any]
+
+_OUR_ELEMENT = re.compile(rb"<SCORE_TAKE>([^<]*)</SCORE_TAKE>")
+_MAX_RECORD_BYTES = 2**20
+_TIMECODE, _LOUDNESS = 338, slice(412, 422)  # within bext
+_NOT_MEASURED = b"\xff\x7f" * 5
+_CONTAINER_TAGS = {"encoder", "major_brand", "minor_version", "compatible_brands", "handler_name"}
+_CONTAINER_TAGS |= {"vendor_id", "waveformatextensible_channel_mask", "itunsmpb", "duration"}
+_INFO = {b"INAM": "title", b"IART": "artist", b"IPRD": "album", b"ICMT": "comment"}
+_INFO |= {b"ICOP": "copyright", b"ICRD": "date", b"IGNR": "genre"}
+
+
+def of_a_take(container: str, record: Record) -> list[Chunk]:
+    """The prompt is its title, and with the scores its description."""
+    title = {"title": record["prompt"]}
+    if container == "flac":
+        return [_comments(_entries(title | {"comment": json.dumps(record)}))]
+    scores = ", ".join(f"{name.upper()} {score:.3f}" for name, score in record["scores"].items())
+    summary = f"{record['prompt']} [{scores}]"
+    now = datetime.now()
+    bext = _bext([summary, "score-audio", now.strftime("%Y-%m-%d"), now.strftime("%H:%M:%S")], 0)
+    return [bext, _ixml(_element("NOTE", summary) + _our_element(record)), *_info(title)]
+
+
+def of_a_recording(origin: Origin, container: str, record: Record) -> list[Chunk]:
+    """Its own chunks, or in another container what its tags can carry."""
+    kept = [chunk for chunk in origin.chunks if chunk[0] != b"fmt "]
+    if not origin.encoding.startswith(container):
+        kept = []
+    tags = {k: v for k, v in origin.tags.items() if k not in _CONTAINER_TAGS and not _parsed(v)}
+    if container == "flac":
+        own = dict(kept).get(chunks.VORBIS_COMMENT)
+        entries = _entries(tags) if own is None else chunks.read_comments(own)
+        entries = [entry for entry in entries if not _parsed(entry.partition(b"=")[2])]
+        others = [chunk for chunk in kept if chunk[0] != chunks.VORBIS_COMMENT]
+        return [_comments(entries + _entries({"score_take": json.dumps(record)})), *others]
+    if container == "wav" and not kept:
+        kept = _info(tags)
+        if re.fullmatch("[0-9]{1,18}", timecode := tags.get("time_reference", "")):
+            texts = [
+                tags.get(key, "") for key in ("comment", "encoded_by", "date", "creation_time")
+            ]
+            kept.insert(0, _bext(texts, int(timecode)))
+    for place, (name, content) in enumerate(kept):
+        head, end, tail = _OUR_ELEMENT.sub(b"", content).rpartition(b"</BWFXML>")
+        if name == b"iXML" and end:
+            kept[place] = name, _even(head + _our_element(record) + end + tail)
+            return kept
+    return [*kept, _ixml(_our_element(record))]
+
+
+def looped(kept: list[Chunk], frames: int, sample_rate: int) -> list[Chunk]:
+    """With one endless forward loop over all of it, in place of any others."""
+    # Maker, product, sample period, root note, tuning, and the SMPTE format and offset.
+    usual = struct.pack("<7I", 0, 0, round(1e9 / sample_rate), 60, 0, 0, 0)
+    sampler = (dict(kept).get(b"smpl", b"") + usual)[: len(usual)]
+    # Loops and extra bytes; then the loop's id, type, first and last sample, fraction and count.
+    loop = struct.pack("<8I", 1, 0, 0, 0, 0, frames - 1, 0, 0)
+    return [*(chunk for chunk in kept if chunk[0] != b"smpl"), (b"smpl", sampler + loop)]
+
+
+def converted(
+    kept: list[Chunk], old_rate: int, rate: int, bits: int, relevelled: bool
+) -> list[Chunk]:
+    """With what they say of the samples brought up to date. Positions keep their times."""
+
+    def moved(position: int) -> int:
+        return -(-position * rate // old_rate)  # rounded up, as the length is
+
+    def move(content: bytearray, form: str, places: Iterable[int], past: int = 0) -> None:
+        for place in places:
+            if place + (size := struct.calcsize(form)) <= len(content):
+                new = moved(struct.unpack_from(form, content, place)[0] + past) - past
+                struct.pack_into(form, content, place, min(new, 256**size - 1))
+
+    def updated(name: bytes, old: bytes) -> bytes:
+        content = bytearray(old)
+        if name == b"bext":
+            move(content, "<Q", [_TIMECODE])
+            if relevelled and content[346:347] >= b"\2":
+                content[_LOUDNESS] = _NOT_MEASURED
+        elif name == b"cue ":
+            move(content, "<I", [*range(8, len(old), 24), *range(24, len(old), 24)])
+        elif name == b"smpl" and rate != old_rate:
+            content[8:12] = struct.pack("<I", round(1e9 / rate))
+            loops = int.from_bytes(old[28:32], "little")
+            move(content, "<I", range(44, len(old), 24)[:loops])
+            move(content, "<I", range(48, len(old), 24)[:loops], past=1)
+        elif name == b"LIST" and old.startswith(b"adtl"):  # a region's length
+            regions = re.finditer(rb"ltxt..\0\0", old, re.DOTALL)
+            move(content, "<I", [region.end() + 4 for region in regions])
+        elif name == b"MARK":  # AIFF's: a count, then an id, a position and a name for each
+            place = 4
+            while place + 4 < len(old):
+                move(content, ">I", [place])
+                place += 8 + old[place + 4] // 2 * 2
+        elif name == b"iXML":
+            return _even(_converted_ixml(old, moved, rate, bits))
+        elif name == chunks.VORBIS_COMMENT:
+            timecode = re.compile(rb"(?i)(?<=^time_reference=)\d{1,18}$")
+            entries = chunks.read_comments(old)
+            return chunks.comment_block(
+                [timecode.sub(lambda n: b"%d" % moved(int(n[0])), entry) for entry in entries]
+            )
+        return bytes(content)
+
+    return [(name, updated(name, content)) for name, content in kept]
+
+
+def _converted_ixml(text: bytes, moved: Callable[[int], int], rate: int, bits: int) -> bytes:
+    """Its other time stamp states its own rate, and so stays true."""
+
+    def put(text: bytes, tag: bytes, number: int) -> bytes:
+        return re.sub(rb"(?<=<%b>)[^<]*" % tag, b"%d" % number, text)
+
+    def shifted(parent: re.Match[bytes]) -> bytes:
+        text = parent[0]
+        for stem in (b"BWF_TIME_REFERENCE", b"SYNC_POINT"):
+            tags = stem + b"_HIGH", stem + b"_LOW"
+            high, low = (re.search(rb"<%b>\s*(\d{1,10})" % tag, text) for tag in tags)
+            position = moved((int(high[1]) << 32 if high else 0) + (int(low[1]) if low else 0))
+            text = put(put(text, tags[0], position >> 32), tags[1], position % 2**32)
+        return re.sub(
+            rb"(?<=<SYNC_POINT_EVENT_DURATION>)\d{1,18}", lambda n: b"%d" % moved(int(n[0])), text
+        )
+
+    text = re.sub(rb"<(BEXT|SYNC_POINT)>.{0,5000}?</\1>", shifted, text, flags=re.DOTALL)
+    return put(put(text, b"FILE_SAMPLE_RATE", rate), b"AUDIO_BIT_DEPTH", bits)
+
+
+def _bext(texts: list[str], timecode: int) -> Chunk:
+    """EBU Tech 3285, version 1, from a description, originator, date and time, all in ASCII."""
+    plain = (unicodedata.normalize("NFKD", text).encode("ascii", "ignore") for text in texts)
+    return b"bext", struct.pack("<256s32s32x10s8sQH64x190x", *plain, timecode, 1)
+
+
+def _info(tags: dict[str, str]) -> list[Chunk]:
+    texts = {name: tags[key].encode() + b"\0" for name, key in _INFO.items() if key in tags}
+    parts = (n + struct.pack("<I", len(t)) + t + bytes(len(t) % 2) for n, t in texts.items())
+    return [(b"LIST", b"INFO" + b"".join(parts))] if texts else []
+
+
+def _entries(tags: dict[str, str]) -> list[bytes]:
+    return [f"{key.upper()}={text}".encode() for key, text in tags.items()]
+
+
+def _comments(entries: list[bytes]) -> Chunk:
+    return chunks.VORBIS_COMMENT, chunks.comment_block(entries)
+
+
+def _element(tag: str, text: str) -> bytes:
+    return f"<{tag}>{html.escape(text, quote=False)}</{tag}>".encode()
+
+
+def _our_element(record: Record) -> bytes:
+    return _element("SCORE_TAKE", json.dumps(record))
+
+
+def _ixml(elements: bytes) -> Chunk:
+    opening = b'<?xml version="1.0" encoding="UTF-8"?>\n<BWFXML><IXML_VERSION>2.10</IXML_VERSION>'
+    return b"iXML", _even(opening + elements + b"<TRACK_LIST/></BWFXML>")  # wavinfo needs that list
+
+
+def _even(text: bytes) -> bytes:
+    """Some readers trip over a pad byte."""
+    return text + (text[-1:] if text.endswith(b"\0") else b" ") * (len(text) % 2)
+
+
+def _parsed(text: str | bytes) -> Record | None:
+    try:
+        found = json.loads(text[:_MAX_RECORD_BYTES])
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) and found.get("format") == FORMAT else None
+
+
+def read_record(path: Path) -> Record | None:
+    """From iXML or from any tag, since tools that copy a file rename its tags."""
+    origin = read_origin(path)
+    elements = (_OUR_ELEMENT.search(content) for name, content in origin.chunks if name == b"iXML")
+    texts = [html.unescape(found[1].decode(errors="replace")) for found in elements if found]
+    return next(filter(None, map(_parsed, [*texts, *origin.tags.values()])), None)

@@ -1,0 +1,179 @@
+"""Read any audio that FFmpeg can decode: whole, or refused with the reason."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import av
+import numpy as np
+import torch
+
+from . import chunks
+from .audio import Clip, check_size
+from .errors import ScoreError
+from .origin import SPEAKERS, Chunk, Origin
+
+_SUFFIX = re.compile(
+    r"\.(wave?|bwf|rf64|w64|aif[fc]?|caf|au|flac|wv|ape|tta|og[gav]|opus|mp[234]|m4[abv]|aac|e?ac3"
+    r"|wma|amr|mk[av]|webm|mov|avi|mxf|mts|m2ts|mpe?g|wmv|3gp)",
+    re.IGNORECASE,
+)
+# A playlist under an audio file's name would have FFmpeg open other files and addresses.
+_THIS_FILE_ALONE = {"protocol_whitelist": "none"}
+_DEPTHS = {"u8": "8", "s16": "16", "s32": "32", "flt": "32f", "dbl": "64f"}
+_OWN_CONTAINERS = {"flac": ("16", "24"), "aiff": ("16", "24", "32")}  # all others go into a WAV
+# These describe the old samples, or only fill space. The bytes are FLAC's padding and seek table.
+_STALE_CHUNKS = {b"ds64", b"fact", b"JUNK", b"junk", b"FLLR", b"PAD ", b"PEAK", b"levl", b"MD5 "}
+_STALE_CHUNKS |= {b"ovwf", b"DGDA", b"COMM", b"FVER", chunks.STREAM_INFO, b"\1", b"\3"}
+_MOST_METADATA_BYTES = 2**25
+_MOST_CHANNELS = 64  # that FFmpeg converts
+_STRAY_BYTES = 4096  # after a WAV's last chunk; more than that is audio
+_LONGEST_VORBIS_BLOCK = 8192
+_LOST_SECONDS = 0.02
+
+
+def read_audio(path: Path) -> Clip:
+    samples = bytearray()  # which grows in place, so that a long file is never held twice
+    with _opened(path) as (file, stream):
+        # FFmpeg trims a Vorbis file of a single page wrongly, so that is done here.
+        is_vorbis = (stream.container.format.name, stream.codec_context.name) == ("ogg", "vorbis")
+        if is_vorbis:
+            stream.codec_context.options["flags2"] = "+skip_manual"
+        checksum, to_float, count = hashlib.sha256(), av.AudioResampler("flt"), 0
+        for frame in _frames(path, stream, checksum):
+            if not count:
+                first, channels = frame, frame.layout.nb_channels
+            if (frame.sample_rate, frame.layout.nb_channels) != (first.sample_rate, channels):
+                raise ScoreError(
+                    f"{path} changes its sample rate or channels at "
+                    f"{count / first.sample_rate:.1f} s. Convert it to one format, or split it."
+                )
+            if channels > _MOST_CHANNELS:
+                raise ScoreError(f"{path} has over {_MOST_CHANNELS} channels. Split it.")
+            check_size(path, channels, count, frame.sample_rate)
+            count += frame.samples
+            for packed in to_float.resample(frame):
+                samples += memoryview(packed.planes[0])[: 4 * channels * packed.samples]
+        if is_vorbis and 0 <= count - (stream.duration or 0) < min(count, _LONGEST_VORBIS_BLOCK):
+            count = stream.duration
+        check_size(path, channels, count, first.sample_rate)
+        origin = _origin(path, file, stream, first, checksum.hexdigest()[:16])
+    interleaved = torch.from_numpy(np.frombuffer(samples, np.float32)).view(-1, channels)
+    return Clip(interleaved[:count].T, origin.sample_rate, origin=origin)
+
+
+def read_origin(path: Path) -> Origin:
+    """From the start of the file alone, so this is also a quick check that it holds audio."""
+    with _opened(path) as (file, stream):
+        return _origin(path, file, stream, next(_frames(path, stream, hashlib.sha256())), None)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[IO[bytes], Any]]:
+    try:
+        with path.open("rb") as file:
+            if not file.peek(1):
+                raise ScoreError(f"{path} is empty. Copy it again from where it came from.")
+            options = _THIS_FILE_ALONE | ({"ignore_length": "1"} if _runs_on(file) else {})
+            file.seek(0)
+            with av.open(file, "r", options=options, metadata_errors="replace") as container:
+                if not container.streams.audio:
+                    raise ScoreError(f"{path} has no sound track. Choose a file with sound in it.")
+                stream: Any = container.streams.best("audio") or container.streams.audio[0]
+                if stream.codec_context is None:
+                    raise ScoreError(f"FFmpeg has no decoder for the sound of {path}. Convert it.")
+                if stream.codec_context.codec.lossless:  # lossy files often have wrong checksums
+                    stream.codec_context.options["err_detect"] = "crccheck+explode"
+                yield file, stream
+    except (av.FFmpegError, ValueError) as error:
+        raise ScoreError(
+            f"{path} cannot be read as audio: it is damaged, or another kind of file "
+            f"({getattr(error, 'strerror', error)})."
+        ) from None
+    except OSError as error:
+        raise ScoreError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _runs_on(file: IO[bytes]) -> bool:
+    """Whether a WAV's audio goes on past its stated end, as when a recorder loses power."""
+    found = chunks.places(file) if chunks.kind_of(file) == "wav" else []
+    if not found or found[-1].name != b"data":
+        return False
+    end = found[-1].start + found[-1].size
+    following = chunks.Place(b"", end, 8).read(file)
+    is_tag = re.match(rb"\0?(ID3|id3 |TAG|APET|LIST|iXML|bext|cue )", following)
+    return file.seek(0, io.SEEK_END) - end > _STRAY_BYTES and not is_tag
+
+
+def _frames(path: Path, stream: Any, checksum: Any) -> Iterator[av.AudioFrame]:
+    """A stream's first and last packets are often scraps. Any other loss would leave a gap."""
+    seconds, spoiled, start = 0.0, 0, None
+    damaged = "{} is damaged at {:.1f} s. Use another copy, or repair it in an audio editor."
+    # These count their samples exactly, and their readers skip damage without an error.
+    is_counted = stream.container.format.name in ("flac", "ogg")
+    for packet in stream.container.demux(stream):
+        checksum.update(packet)
+        try:
+            frames = packet.decode()
+        except av.FFmpegError:  # MP3s that were joined have tags between them
+            frames, spoiled = [], spoiled + (not bytes(packet).startswith((b"ID3", b"TAG")))
+        for frame in frames:
+            start = frame.time if start is None else start
+            skipped = is_counted and (frame.time or 0) - (start or 0) - seconds > _LOST_SECONDS
+            if skipped or spoiled > (0 if seconds else 1):
+                raise ScoreError(damaged.format(path, seconds))
+            seconds, spoiled = seconds + frame.samples / frame.sample_rate, 0
+            yield frame
+    if spoiled > 1:
+        raise ScoreError(damaged.format(path, seconds))
+    if not seconds:
+        raise ScoreError(f"{path} holds no samples. Copy it again from where it came from.")
+
+
+def _origin(
+    path: Path, file: IO[bytes], stream: Any, frame: av.AudioFrame, checksum: str | None
+) -> Origin:
+    codec, kind = stream.codec_context.codec, chunks.kind_of(file)
+    found = [place for place in chunks.places(file) if place.name not in chunks.AUDIO]
+    depth = _DEPTHS.get(frame.format.packed.name, "32f")
+    if depth == "32" and "32" not in codec.name:
+        depth = "24"  # FFmpeg hands 24 bits over as 32
+    container = kind if kind and depth in _OWN_CONTAINERS.get(kind, ()) else "wav"
+    kept: tuple[Chunk, ...] = ()
+    if container == kind or kind == "w64":
+        wanted = [place for place in found if place.name not in _STALE_CHUNKS]
+        if sum(place.size for place in wanted) > _MOST_METADATA_BYTES:
+            raise ScoreError(f"{path} holds over 32 MB of metadata. Save it again without that.")
+        kept = tuple((place.name, place.read(file)) for place in wanted)
+    if not re.fullmatch(r"pcm_(u8|[sf]\d\dle)", codec.name):
+        kept = tuple(chunk for chunk in kept if chunk[0] != b"fmt ")  # it is written as PCM
+    names = [channel.name for channel in frame.layout.channels]
+    is_known = set(names) <= set(SPEAKERS) and names == sorted(set(names), key=SPEAKERS.index)
+    tags = stream.metadata | stream.container.metadata
+    return Origin(
+        container + depth,
+        frame.sample_rate,
+        path.stem,
+        sum(1 << SPEAKERS.index(name) for name in names) if is_known else 0,
+        kept,
+        {key.lower(): text for key, text in tags.items()},
+        None if codec.lossless else checksum,
+    )
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Every file below `folder` in a fixed order, without hidden ones such as macOS's `._`."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
+    )
+
+
+def is_audio(path: Path) -> bool:
+    """By its name. A video counts, for its sound."""
+    return bool(_SUFFIX.fullmatch(path.suffix))
