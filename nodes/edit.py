@@ -43,6 +43,7 @@ def _modes() -> list[io.DynamicCombo.Option]:
             ),
             io.Float.Input(
                 "level",
+                display_name=f"level ({_NO_LEVEL} = off)",
                 default=_NO_LEVEL,
                 min=settings.PATCH_LEVEL[0],
                 max=_NO_LEVEL,
@@ -93,7 +94,9 @@ class EditSound(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, sound: Sound, source: Audio | None, mode: dict[str, Any]) -> io.NodeOutput:
+    def execute(
+        cls, sound: Sound, source: Audio | wires.Unread | None, mode: dict[str, Any]
+    ) -> io.NodeOutput:
         if source is None:
             raise ScoreError("The source carries no sound, as from a video without any.")
         if isinstance(source, wires.Unread):

@@ -198,7 +198,7 @@ class RankAudio(io.ComfyNode):
         reward: list[Reward],
         prompt: list[str],
         loudness: list[str],
-        clips: dict[str, list[Audio | None]] | None = None,
+        clips: dict[str, list[Audio | wires.Unread | None]] | None = None,
     ) -> io.NodeOutput:
         if len(set(prompt)) > 1 or len(reward) > 1:
             raise ScoreError("Rank Audio compares clips by one prompt and one reward, not a list.")

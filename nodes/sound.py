@@ -23,8 +23,9 @@ BUILT_IN = {"EzAudio-L": "l", "EzAudio-XL": "xl", **{name: name for name in mini
 _MODELS_OWN = {"seconds": 0, "steps": 0, "guidance": 0, "rescale": -1}
 
 
-def _own(name: str, span: tuple[float, float]) -> dict[str, float]:
-    return {"default": _MODELS_OWN[name], "min": _MODELS_OWN[name], "max": span[1]}
+def _own(name: str, span: tuple[float, float]) -> dict[str, Any]:
+    own = _MODELS_OWN[name]
+    return {"display_name": f"{name} ({own} = auto)", "default": own, "min": own, "max": span[1]}
 
 
 def _transformer_files() -> list[str]:

@@ -1,6 +1,5 @@
 """The wire types, and the inputs and conversions that several nodes share."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -26,13 +25,16 @@ SoundWire = io.Custom("SCORE_SOUND")
 RewardWire = io.Custom("SCORE_REWARD")
 TakesWire = io.Custom("SCORE_TAKES")
 
-Audio = Mapping[str, Any]
+Audio = dict[str, Any]
 MATCHED = loudness_name(True)
 _KNOWN = WeakTensorKeyDictionary()  # by waveform: what AUDIO has no place for
 
 
-class Unread(Mapping[str, Any]):
-    """AUDIO that is read when it is used, so that a folder need not fit in memory."""
+class Unread:
+    """AUDIO that is read when it is used, so that a folder need not fit in memory.
+
+    It is no Mapping, because the host looks into every Mapping that a node returns.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -40,11 +42,13 @@ class Unread(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         return _read(self.path, stamp(self.path))[key]
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(("waveform", "sample_rate"))
+    def __contains__(self, key: str) -> bool:
+        return key in ("waveform", "sample_rate")
 
-    def __len__(self) -> int:
-        return 2
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("get", "keys", "copy"):
+            raise AttributeError(name)
+        return getattr(_read(self.path, stamp(self.path)), name)
 
 
 @lru_cache(maxsize=1)

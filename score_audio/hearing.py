@@ -65,7 +65,7 @@ def hear(clip: Clip, matched: bool) -> Heard:
 
 def _lasting_level(sizes: Samples, rate: int) -> float:
     """The level that a sound keeps up, which a click cannot raise."""
-    count = min(round(_CLICK_SECONDS * rate), (len(sizes) + 1) // 2)
+    count = min(round(_CLICK_SECONDS * rate), len(sizes) // 8 + 1)
     return float(np.partition(sizes, -count)[-count])
 
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 LEAST_MATCH = 0.2  # CLAP gives nine in ten unrelated sounds less, and nearly all right ones more
 _SURELY, _SURELY_NOT = 0.85, 0.5  # of the best match
-_ALIKE = 0.7
+_ALIKE = 0.53  # in cosine
 _EMPHASIS = 12  # so that the few best clips say what is typical
 
 
@@ -18,7 +18,6 @@ def weak_matches(scores: NDArray[np.float64], embeddings: NDArray[np.float16]) -
     if scores.max() < LEAST_MATCH:
         return np.zeros(len(scores), bool)
     shares, sounds = scores / scores.max(), embeddings.astype(np.float32)
-    typical = (shares.clip(0) ** _EMPHASIS).astype(np.float32) @ sounds
-    likeness = sounds @ typical
-    is_unlike = likeness < _ALIKE * likeness.max()
+    weights = (shares.clip(0) ** _EMPHASIS).astype(np.float32)
+    is_unlike = sounds @ (weights @ sounds) / weights.sum() < _ALIKE
     return (shares < _SURELY_NOT) | ((shares < _SURELY) & is_unlike)

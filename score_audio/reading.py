@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from . import chunks
 from .audio import Clip, check_size
 from .errors import ScoreError
 from .origin import SPEAKERS, Chunk, Origin
+from .settings import MAX_SECONDS
 
 _SUFFIX = re.compile(
     r"\.(wave?|bwf|rf64|w64|aif[fc]?|caf|au|flac|wv|ape|tta|og[gav]|opus|mp[234]|m4[abv]|aac|e?ac3"
@@ -32,44 +34,55 @@ _STALE_CHUNKS |= {b"ovwf", b"DGDA", b"COMM", b"FVER", chunks.STREAM_INFO, b"\1",
 _MOST_METADATA_BYTES = 2**25
 _MOST_CHANNELS = 64  # that FFmpeg converts
 _STRAY_BYTES = 4096  # after a WAV's last chunk; more than that is audio
-_LONGEST_VORBIS_BLOCK = 8192
+_VORBIS_BLOCK = 8192  # the longest; a file with more to spare is several joined
 _LOST_SECONDS = 0.02
 
 
 def read_audio(path: Path) -> Clip:
     samples = bytearray()  # which grows in place, so that a long file is never held twice
     with _opened(path) as (file, stream):
-        # FFmpeg trims a Vorbis file of a single page wrongly, so that is done here.
-        is_vorbis = (stream.container.format.name, stream.codec_context.name) == ("ogg", "vorbis")
-        if is_vorbis:
-            stream.codec_context.options["flags2"] = "+skip_manual"
-        checksum, to_float, count = hashlib.sha256(), av.AudioResampler("flt"), 0
-        for frame in _frames(path, stream, checksum):
-            if not count:
-                first, channels = frame, frame.layout.nb_channels
-            if (frame.sample_rate, frame.layout.nb_channels) != (first.sample_rate, channels):
-                raise ScoreError(
-                    f"{path} changes its sample rate or channels at "
-                    f"{count / first.sample_rate:.1f} s. Convert it to one format, or split it."
-                )
-            if channels > _MOST_CHANNELS:
-                raise ScoreError(f"{path} has over {_MOST_CHANNELS} channels. Split it.")
-            check_size(path, channels, count, frame.sample_rate)
-            count += frame.samples
+        checksum, to_float = hashlib.sha256(), av.AudioResampler("flt")
+        for frame in _checked(path, _frames(path, stream, checksum)):
+            channels = frame.layout.nb_channels
             for packed in to_float.resample(frame):
                 samples += memoryview(packed.planes[0])[: 4 * channels * packed.samples]
-        if is_vorbis and 0 <= count - (stream.duration or 0) < min(count, _LONGEST_VORBIS_BLOCK):
-            count = stream.duration
-        check_size(path, channels, count, first.sample_rate)
-        origin = _origin(path, file, stream, first, checksum.hexdigest()[:16])
-    interleaved = torch.from_numpy(np.frombuffer(samples, np.float32)).view(-1, channels)
-    return Clip(interleaved[:count].T, origin.sample_rate, origin=origin)
+        origin = _origin(path, file, stream, frame, checksum.hexdigest()[:16])
+        interleaved = torch.from_numpy(np.frombuffer(samples, np.float32)).view(-1, channels)
+        if _is_ogg_vorbis(stream) and len(interleaved) - (stream.duration or 0) < _VORBIS_BLOCK:
+            interleaved = interleaved[: stream.duration or None]
+    check_size(path, channels, len(interleaved), origin.sample_rate)
+    return Clip(interleaved.T, origin.sample_rate, origin=origin)
 
 
 def read_origin(path: Path) -> Origin:
-    """From the start of the file alone, so this is also a quick check that it holds audio."""
+    """A quick check too: it decodes past the start only to confirm that a file is too long."""
     with _opened(path) as (file, stream):
-        return _origin(path, file, stream, next(_frames(path, stream, hashlib.sha256())), None)
+        frames = _checked(path, _frames(path, stream, hashlib.sha256()))
+        origin = _origin(path, file, stream, next(frames), None)
+        if (stream.container.duration or 0) > MAX_SECONDS * av.time_base:
+            deque(frames, maxlen=0)
+        return origin
+
+
+def _checked(path: Path, frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    count, first = 0, None
+    for frame in frames:
+        rate, channels = form = frame.sample_rate, frame.layout.nb_channels
+        if form != (first := first or form):
+            raise ScoreError(
+                f"{path} changes its sample rate or channels at {count / first[0]:.1f} s. "
+                "Convert it to one format, or split it."
+            )
+        if channels > _MOST_CHANNELS:
+            raise ScoreError(f"{path} has over {_MOST_CHANNELS} channels. Split it.")
+        check_size(path, channels, count, rate)
+        count += frame.samples
+        yield frame
+
+
+def _is_ogg_vorbis(stream: Any) -> bool:
+    """FFmpeg trims the end of a short one wrongly, so that is done here."""
+    return (stream.container.format.name, stream.codec_context.name) == ("ogg", "vorbis")
 
 
 @contextmanager
@@ -117,6 +130,14 @@ def _frames(path: Path, stream: Any, checksum: Any) -> Iterator[av.AudioFrame]:
     is_counted = stream.container.format.name in ("flac", "ogg")
     for packet in stream.container.demux(stream):
         checksum.update(packet)
+        if _is_ogg_vorbis(stream) and packet.size:
+            untrimmed = av.Packet(bytes(packet))
+            untrimmed.stream, untrimmed.time_base, untrimmed.pts = (
+                stream,
+                stream.time_base,
+                packet.pts,
+            )
+            packet = untrimmed
         try:
             frames = packet.decode()
         except av.FFmpegError:  # MP3s that were joined have tags between them

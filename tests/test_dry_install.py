@@ -1,4 +1,4 @@
-"""What pip and uv would do with requirements.txt, in environments that only claim their packages."""
+"""What pip and uv would do with requirements.txt, where packages are only claimed."""
 
 import json
 import re

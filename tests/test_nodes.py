@@ -280,8 +280,7 @@ def test_a_folder_is_ranked_by_name_and_its_winner_exported_as_it_was(comfy):
         "audition": node("SCORE_AuditionTakes", takes=["rank", 1], variations=1, pick=""),
         "export": export_node(which="all takes", format="auto", sample_rate="auto", folder="best"),
     }
-    outputs, audio = capture(comfy, graph, audio=["audition", 0])
-    result = shown(outputs)
+    result = shown(comfy.run(graph))
     assert [take["name"] for take in result["takes"]] == ["a", "b"]
     assert "audio2 carries no sound" in result["remarks"][0]
     assert result["remarks"][1].startswith(f"Skipped: {Path('library/bad.m4a')} cannot be read")

@@ -57,7 +57,7 @@ def test_a_pick_of_imported_audio_follows_the_clip_not_its_position():
     first = rank_clips(clips, "a tone", by_level(), True, Jury())
     pick = Pick(next(take.id for take in first.ranked if take.number == 1), key_of(first))
     shuffled = with_pick(rank_clips(clips[::-1], "a tone", by_level(), True, Jury()), pick)
-    assert shuffled.audio(shuffled.chosen) is clips[0]
+    assert shuffled.audio(shuffled.chosen).samples is clips[0].samples
     assert with_pick(rank_clips(clips[1:], "a tone", by_level(), True, Jury()), pick).picked is None
 
 

@@ -134,7 +134,7 @@ def test_what_matches_comes_first_in_a_mixed_library(library, mix, alpha):
         assert ranked == sorted(ranked, key=lambda take: take.weak_match)
     print(f"α {alpha}: {right} of 50 places; {set_back} of 80 right ones marked")
     assert right >= 49
-    assert set_back <= 20
+    assert set_back <= 12
 
 
 def test_at_alpha_0_a_library_is_ranked_by_quality_alone(library, mix):

@@ -149,13 +149,14 @@ def test_too_little_ram_to_load_a_model_is_not_called_damage(mini_model):
 
 def test_a_disk_that_fills_up_halfway_keeps_whole_files_only(tmp_path):
     takes = search(toy_sound(size=4000), mixed(toy_judges()), Plan("best-of-n", 4))
-    previews, write = Previews(tmp_path / "previews"), Path.write_bytes
+    previews, opened = Previews(tmp_path / "previews"), Path.open
 
-    def room_for_two(path, content):
-        if content and len(list(path.parent.iterdir())) >= 2:
-            write(path, content[:100])
+    def room_for_two(path, *mode):
+        if len(list(path.parent.iterdir())) >= 2:
+            with opened(path, *mode) as file:
+                file.write(bytes(100))
             raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, content)
+        return opened(path, *mode)
 
     for folder, run, files_afterwards in [
         (previews.folder, lambda: list(previews.of(takes)), 4),
@@ -166,7 +167,7 @@ def test_a_disk_that_fills_up_halfway_keeps_whole_files_only(tmp_path):
         ),
     ]:
         with (
-            patched(Path, "write_bytes", room_for_two),
+            patched(Path, "open", room_for_two),
             pytest.raises(ScoreError, match="No space"),
         ):
             run()
