@@ -47,7 +47,7 @@ class LoadClapReward(io.ComfyNode):
                 io.Combo.Input(
                     "checkpoint",
                     [*settings.CLAP_MODELS, "mini", *_installed("clap")],
-                    tooltip="Downloaded on first use; the default is 614 MB. mini is a built-in "
+                    tooltip="Downloaded on first use; the default is 618 MB. mini is a built-in "
                     "toy that knows ten sounds. Folders and LAION .pt files in models/clap are "
                     "listed too.",
                 )

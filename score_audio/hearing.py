@@ -25,6 +25,7 @@ _QUIET_DB = -50  # under the loudest sound
 _STILL_SECONDS = 0.025  # longer than the flat top of any audible wave
 _SOUND_SECONDS, _SOUND_SHARE = 0.04, 0.2  # so a pop in a silence does not end the silence
 _HEADROOM = 2
+_HIGHEST_RATE = 48_000  # that any judge hears
 
 
 class Heard(NamedTuple):
@@ -37,8 +38,11 @@ def hear(clip: Clip, matched: bool) -> Heard:
     """If matched, the result is the same whatever the level, polarity, offset and padding."""
     if fault := rejection(clip):
         return Heard(clip, rejection=fault)
-    mono, rate = clip.downmixed(), clip.sample_rate
-    samples = _centred(mono)
+    mono = clip.downmixed()
+    if matched and mono.sample_rate > _HIGHEST_RATE:
+        median = float(mono.samples[:, ::64].median())  # or an offset would ring at both ends
+        mono = Clip(mono.samples - median, mono.sample_rate).resampled(_HIGHEST_RATE)
+    samples, rate = _centred(mono), mono.sample_rate
     sizes = np.abs(samples)
     peak, level = float(sizes.max()), _lasting_level(sizes, rate)
     silence = from_decibels(SILENCE_DBFS) / len(clip.samples)  # the mix of one live channel

@@ -61,6 +61,14 @@ def test_long_pauses_are_shortened_and_a_pop_does_not_end_a_silence():
     assert hear(Clip(samples, RATE), True).clip.seconds == pytest.approx(4, abs=0.01)
 
 
+@pytest.mark.parametrize("name", ["DC", "anti-phase", "quieter"])
+def test_a_high_rate_is_brought_down_first(name):
+    clip = noise(2.5, 96_000)
+    original, changed = hear(clip, True).clip, hear(twins.INAUDIBLE[name](clip), True).clip
+    assert original.sample_rate == 48_000
+    torch.testing.assert_close(changed.samples, original.samples, atol=1e-3, rtol=0)
+
+
 def test_as_generated_is_heard_untouched():
     clip = twins.BLEMISHES["pop"](twins.INAUDIBLE["silence before"](noise()))
     heard = hear(clip, matched=False)
