@@ -70,6 +70,7 @@ def download(
         return folder, list(_described(repo, folder, names))
 
     def fetching(cancelled: Event) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.parents[1] / "download.lock"):
             for file in files:
                 _fetch(file, cancelled)

@@ -95,8 +95,11 @@ def hub(tmp_path, monkeypatch):
     files["model.safetensors"].write_bytes(weights := random.Random(0).randbytes(SIZE))
     with serving({"someone/model": files}) as server:
         server.weights, address = weights, f"http://127.0.0.1:{server.server_port}"
-        template = address + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(
+            huggingface_hub,
+            "hf_hub_url",
+            lambda repo, name, revision: f"{address}/{repo}/resolve/{revision}/{name}",
+        )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(
             huggingface_hub, "model_info", huggingface_hub.HfApi(address).model_info
@@ -172,7 +175,7 @@ def test_cancel_does_not_wait_for_a_hub_that_hangs(monkeypatch):
     answered.set()
 
 
-def test_a_model_too_large_for_the_device_is_refused_before_it_is_fetched(hub):
+def test_an_aqa_model_too_large_for_the_device_is_refused_before_it_is_fetched(hub):
     class Small(Runtime):
         def capacity_bytes(self):
             return SIZE
