@@ -71,8 +71,9 @@ class LoadRecordings(io.ComfyNode):
     @classmethod
     def execute(cls, path: str) -> io.NodeOutput:
         if (found := _located(path)).is_dir():
-            files = find_files([found], lambda _: None)
-            host.show_status(f"{len(files)} files")
+            others: list[str] = []
+            files = find_files([found], others.append)
+            host.show_status(f"{len(files)} audio files, and {len(others)} others left out")
             return io.NodeOutput([wires.Unread(file) for file in files])
         clip = read_audio(found)
         channels = ", ".join(f"{n} {name}".strip() for n, name in enumerate(clip.speakers, 1))

@@ -1,6 +1,7 @@
-"""The parts of WAV, Wave64, AIFF and FLAC files. Libraries drop the ones that they do not know."""
+"""The parts of WAV, Wave64, AIFF, CAF and FLAC files. Libraries drop those they do not know."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from typing import IO, NamedTuple
@@ -8,12 +9,24 @@ from typing import IO, NamedTuple
 from .origin import Chunk
 
 _RIFF = (b"RIFF", b"RF64", b"BW64")
-_KINDS = {b"riff": "w64", b"FORM": "aiff", b"fLaC": "flac"} | dict.fromkeys(_RIFF, "wav")
-_UNKNOWN_SIZES = (0, 0xFFFFFFFF)
+_KINDS = {b"riff": "w64", b"FORM": "aiff", b"fLaC": "flac", b"caff": "caf"} | dict.fromkeys(
+    _RIFF, "wav"
+)
+# A chunk's header, where the first one is, and what they are aligned to. Wave64 has GUIDs that
+# start with the usual names.
+_LAYOUTS = {
+    "wav": (struct.Struct("<4sI"), 12, 2),
+    "aiff": (struct.Struct(">4sI"), 12, 2),
+    "caf": (struct.Struct(">4sQ"), 8, 1),
+    "w64": (struct.Struct("<4s12xQ"), 40, 8),
+}
+_STRAY_BYTES = 4096  # after the last chunk; more than that is audio, unless it starts as a tag
+_TAG = re.compile(rb"\0?(ID3|TAG|APET|[\w ]{4}(...[\0\1]|\0\0..))", re.DOTALL)
+_UNKNOWN_SIZES = (0, 2**32 - 1, 2**64 - 1)
 _LAST_BLOCK = 0x80
 MOST_CHUNKS = 1000
 AUDIO = (b"data", b"SSND", b"frames")
-STREAM_INFO, VORBIS_COMMENT = b"\0", b"\4"
+STREAM_INFO, VORBIS_COMMENT, CUE_SHEET = b"\0", b"\4", b"\5"
 
 
 class Place(NamedTuple):
@@ -39,9 +52,7 @@ def places(file: IO[bytes]) -> list[Place]:
 
 
 def _chunks(file: IO[bytes], kind: str | None, length: int) -> Iterator[Place]:
-    # Wave64 has GUIDs that start with the usual names, and counts its headers in its sizes.
-    form = struct.Struct({"w64": "<4s12xQ", "aiff": ">4sI"}.get(kind or "", "<4sI"))
-    at, alignment, counted = (40, 8, form.size) if kind == "w64" else (12, 2, 0)
+    (form, at, alignment), counted = _LAYOUTS[kind or "wav"], _counted(kind)
     long_size = 0
     while file.seek(at) + form.size <= length:
         name, size = form.unpack(file.read(form.size))
@@ -54,8 +65,32 @@ def _chunks(file: IO[bytes], kind: str | None, length: int) -> Iterator[Place]:
             return
         yield Place(name, start, size)
         file.seek(at := start + size)
-        if kind == "w64" or not file.read(1).isalpha():  # some writers leave the padding out
+        if alignment != 2 or not file.read(1).isalpha():  # some writers leave the padding out
             at += -size % alignment
+
+
+def _counted(kind: str | None) -> int:
+    """Wave64 counts a chunk's header in its size."""
+    return _LAYOUTS["w64"][0].size if kind == "w64" else 0
+
+
+def true_sizes(file: IO[bytes]) -> dict[int, bytes]:
+    """What to read, and where, in a header that a recorder never finished."""
+    kind, found, length = kind_of(file), places(file), file.seek(0, io.SEEK_END)
+    if kind not in _LAYOUTS or not found or found[-1].name not in AUDIO:
+        return {}
+    audio, form = found[-1], _LAYOUTS[kind][0]
+    stray = length - audio.start - audio.size
+    if 0 < stray <= _STRAY_BYTES or _TAG.match(Place(b"", length - stray, 9).read(file)):
+        return {}
+    size = length - audio.start + _counted(kind)
+    if found[0].name == b"ds64":
+        return {found[0].start + 8: struct.pack("<Q", size)}
+    width = 4 if kind in ("wav", "aiff") else 8
+    if size >= 256**width:
+        return {}
+    sizes = {audio.start - width: form.pack(b"", size)[-width:]}
+    return sizes | ({4: form.pack(b"", min(length - 8, 2**32 - 1))[4:]} if width == 4 else {})
 
 
 def _flac_blocks(file: IO[bytes], length: int) -> Iterator[Place]:
@@ -77,7 +112,7 @@ def assemble(target: IO[bytes], plain: IO[bytes], chunks: list[Chunk]) -> None:
             flags = name[0] | _LAST_BLOCK * (number == len(chunks))
             target.write(bytes([flags]) + len(content).to_bytes(3, "big") + content)
     else:
-        form = struct.Struct(">4sI" if kind == "aiff" else "<4sI")
+        form = _LAYOUTS[kind or "wav"][0]
         body = b"".join(form.pack(n, len(c)) + c + bytes(len(c) % 2) for n, c in chunks)
         body += form.pack(audio.name, audio.size)
         opening = Place(b"", 0, 12).read(plain)

@@ -62,7 +62,7 @@ def _is_clipped(clip: Clip) -> bool:
     for channel in clip.samples:
         lowest, highest = channel.aminmax()
         for extreme in (lowest, highest):
-            at = channel == extreme
+            at = (channel - extreme).abs() <= (highest - lowest) / 2000  # room for dither
             starts = (at[1:-2] & at[2:-1] & at[3:] & ~at[:-3]).nonzero()
             tops += int(((channel[starts] - extreme).abs() > (highest - lowest) / 200).sum())
     return tops >= _FLAT_TOPS

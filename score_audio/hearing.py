@@ -18,6 +18,7 @@ Mask = NDArray[np.bool_]
 _CLICK_SECONDS, _CLICK_RATIO = 0.002, 10  # the sharpest real ticks take longer to fall that far
 _RING_SECONDS = 0.02  # of a click that was resampled or compressed
 _POP_SECONDS, _POP_RATIO = 0.005, 4  # one instant that towers over all the rest
+_SPIKE_SECONDS, _SPIKE_RATIO = 0.0005, 8
 _NOTHING_DB = -66  # if the rest is that far under a pop, the pop is the sound
 _SHORTEST_SECONDS = 2  # both judges mark down a one-shot that is given less room
 _LONGEST_PAUSE = 1.0
@@ -48,10 +49,16 @@ def hear(clip: Clip, matched: bool) -> Heard:
     silence = from_decibels(SILENCE_DBFS) / len(clip.samples)  # the mix of one live channel
     if np.ptp(mono.samples.numpy()) < silence:
         return Heard(mono, rejection="silent")
-    if level <= peak / _CLICK_RATIO and _seconds_above(silence, mono) < _RING_SECONDS:
+    is_brief = level <= peak / _CLICK_RATIO
+    if peak == 0 or (is_brief and _seconds_above(silence, mono) < _RING_SECONDS):
         return Heard(mono, rejection="only a click")
     if not matched:
         return Heard(mono)
+    if has_spikes := (spikes := _spikes(samples, level, rate)).any():
+        mono = Clip(mono.samples - torch.from_numpy(spikes), rate)
+        samples = _centred(mono)
+        sizes = np.abs(samples)
+        peak, level = float(sizes.max()), _lasting_level(sizes, rate)
     at, reach = int(sizes.argmax()), round(_POP_SECONDS * rate)
     pop = slice(max(0, at - reach), at + reach)
     if has_pop := 0 < _POP_RATIO * float(np.delete(sizes, pop).max(initial=0)) < peak:
@@ -59,18 +66,31 @@ def hear(clip: Clip, matched: bool) -> Heard:
         sizes = np.abs(samples)
         beside = _lasting_level(np.delete(sizes, pop), rate)
         level = beside if beside > peak * from_decibels(_NOTHING_DB) else level
+    if level == 0:
+        return Heard(mono, rejection="only a click")
     samples = samples[_without_silences(sizes > level * from_decibels(_QUIET_DB), rate)]
     samples = (samples * np.sign(samples[0])).clip(-_HEADROOM * level, _HEADROOM * level)
     sound = Clip(torch.from_numpy(samples)[None], rate)
     levelled = (sound.samples * from_decibels(TARGET_LUFS - loudness(sound))).clamp_(-1, 1)
     padded = F.pad(levelled, (0, max(0, _SHORTEST_SECONDS * rate - len(samples))))
-    return Heard(Clip(padded, rate), find_flaws(clip, sound, has_pop))
+    return Heard(Clip(padded, rate), find_flaws(clip, sound, has_pop or bool(has_spikes)))
 
 
 def _lasting_level(sizes: Samples, rate: int) -> float:
     """The level that a sound keeps up, which a click cannot raise."""
     count = min(round(_CLICK_SECONDS * rate), len(sizes) // 8 + 1)
     return float(np.partition(sizes, -count)[-count])
+
+
+def _spikes(samples: Samples, level: float, rate: int) -> Samples:
+    """What to take off digital pops, however many. Unlike a real click, they leave no ring."""
+    size = round(_SPIKE_SECONDS * rate)
+    peaks = np.maximum.reduceat(np.abs(samples), np.arange(0, len(samples), size))
+    around = ndimage.maximum_filter(peaks, footprint=abs(np.arange(-10, 11)) > 1, mode="constant")
+    is_spike = (peaks > _SPIKE_RATIO * around) & (peaks > _HEADROOM * level)
+    limits = ndimage.minimum_filter1d(np.where(is_spike, around, np.inf), 3)
+    limits = np.repeat(limits.astype(np.float32), size)[: len(samples)]
+    return samples - samples.clip(-limits, limits)
 
 
 def _seconds_above(size: float, mono: Clip) -> float:

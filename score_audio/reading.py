@@ -1,7 +1,6 @@
 """Read any audio that FFmpeg can decode: whole, or refused with the reason."""
 
 import hashlib
-import io
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -20,22 +19,24 @@ from .origin import SPEAKERS, Chunk, Origin
 from .settings import MAX_SECONDS
 
 _SUFFIX = re.compile(
-    r"\.(wave?|bwf|rf64|w64|aif[fc]?|caf|au|flac|wv|ape|tta|og[gav]|opus|mp[234]|m4[abv]|aac|e?ac3"
-    r"|wma|amr|mk[av]|webm|mov|avi|mxf|mts|m2ts|mpe?g|wmv|3gp)",
+    r"\.(wave?|bwf|rf64|w64|aif[fc]?|amb|caf|au|snd|flac|wv|ape|tta|og[gav]|opus|mp[234]|m4[abv]|aac|e?ac3"
+    r"|wma|amr|mk[av]|webm|mov|avi|mxf|m?2?ts|mpe?g|wmv|3gp)",
     re.IGNORECASE,
 )
 # A playlist under an audio file's name would have FFmpeg open other files and addresses.
 _THIS_FILE_ALONE = {"protocol_whitelist": "none"}
 _DEPTHS = {"u8": "8", "s16": "16", "s32": "32", "flt": "32f", "dbl": "64f"}
-_OWN_CONTAINERS = {"flac": ("16", "24"), "aiff": ("16", "24", "32")}  # all others go into a WAV
+_OWN_CONTAINERS = {
+    "flac": ("16", "24"),
+    "aiff": ("24", *_DEPTHS.values()),
+}  # all others go into a WAV
 # These describe the old samples, or only fill space. The bytes are FLAC's padding and seek table.
 _STALE_CHUNKS = {b"ds64", b"fact", b"JUNK", b"junk", b"FLLR", b"PAD ", b"PEAK", b"levl", b"MD5 "}
 _STALE_CHUNKS |= {b"ovwf", b"DGDA", b"COMM", b"FVER", chunks.STREAM_INFO, b"\1", b"\3"}
 _MOST_METADATA_BYTES = 2**25
 _MOST_CHANNELS = 64  # that FFmpeg converts
-_STRAY_BYTES = 4096  # after a WAV's last chunk; more than that is audio
 _VORBIS_BLOCK = 8192  # the longest; a file with more to spare is several joined
-_LOST_SECONDS = 0.02
+_LOST_SECONDS, _LOST_SECONDS_IN_VIDEO = 0.02, 0.25
 
 
 def read_audio(path: Path) -> Clip:
@@ -91,9 +92,10 @@ def _opened(path: Path) -> Iterator[tuple[IO[bytes], Any]]:
         with path.open("rb") as file:
             if not file.peek(1):
                 raise ScoreError(f"{path} is empty. Copy it again from where it came from.")
-            options = _THIS_FILE_ALONE | ({"ignore_length": "1"} if _runs_on(file) else {})
-            file.seek(0)
-            with av.open(file, "r", options=options, metadata_errors="replace") as container:
+            mended = _Mended(file, chunks.true_sizes(file))
+            with av.open(
+                mended, "r", options=_THIS_FILE_ALONE, metadata_errors="replace"
+            ) as container:
                 if not container.streams.audio:
                     raise ScoreError(f"{path} has no sound track. Choose a file with sound in it.")
                 stream: Any = container.streams.best("audio") or container.streams.audio[0]
@@ -111,48 +113,82 @@ def _opened(path: Path) -> Iterator[tuple[IO[bytes], Any]]:
         raise ScoreError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def _runs_on(file: IO[bytes]) -> bool:
-    """Whether a WAV's audio goes on past its stated end, as when a recorder loses power."""
-    found = chunks.places(file) if chunks.kind_of(file) == "wav" else []
-    if not found or found[-1].name != b"data":
-        return False
-    end = found[-1].start + found[-1].size
-    following = chunks.Place(b"", end, 8).read(file)
-    is_tag = re.match(rb"\0?(ID3|id3 |TAG|APET|LIST|iXML|bext|cue )", following)
-    return file.seek(0, io.SEEK_END) - end > _STRAY_BYTES and not is_tag
+class _Mended:
+    """A file with some of its bytes read as others."""
+
+    def __init__(self, file: IO[bytes], changes: dict[int, bytes]) -> None:
+        self.file, self.changes = file, changes
+        self.name, self.seek, self.tell = file.name, file.seek, file.tell
+        file.seek(0)
+
+    def read(self, size: int) -> bytes:
+        start, content = self.file.tell(), bytearray(self.file.read(size))
+        for at, new in self.changes.items():
+            for place in range(max(at, start), min(at + len(new), start + len(content))):
+                content[place - start] = new[place - at]
+        return bytes(content)
 
 
 def _frames(path: Path, stream: Any, checksum: Any) -> Iterator[av.AudioFrame]:
     """A stream's first and last packets are often scraps. Any other loss would leave a gap."""
     seconds, spoiled, start = 0.0, 0, None
     damaged = "{} is damaged at {:.1f} s. Use another copy, or repair it in an audio editor."
-    # These count their samples exactly, and their readers skip damage without an error.
-    is_counted = stream.container.format.name in ("flac", "ogg")
-    for packet in stream.container.demux(stream):
+    # FFmpeg skips much damage without an error, and then only the times tell.
+    kind = stream.container.format.name.split(",")[0]
+    most_lost = _LOST_SECONDS if kind in ("flac", "ogg") else _LOST_SECONDS_IN_VIDEO
+    for packet in _packets(path, stream):
         checksum.update(packet)
-        if _is_ogg_vorbis(stream) and packet.size:
-            untrimmed = av.Packet(bytes(packet))
-            untrimmed.stream, untrimmed.time_base, untrimmed.pts = (
-                stream,
-                stream.time_base,
-                packet.pts,
-            )
-            packet = untrimmed
         try:
             frames = packet.decode()
         except av.FFmpegError:  # MP3s that were joined have tags between them
             frames, spoiled = [], spoiled + (not bytes(packet).startswith((b"ID3", b"TAG")))
         for frame in frames:
-            start = frame.time if start is None else start
-            skipped = is_counted and (frame.time or 0) - (start or 0) - seconds > _LOST_SECONDS
-            if skipped or spoiled > (0 if seconds else 1):
+            lead = start if frame.time is None else frame.time - seconds
+            jumps = lead is not None and start is not None and lead - start > most_lost
+            if jumps or spoiled > (0 if seconds else 1):
                 raise ScoreError(damaged.format(path, seconds))
-            seconds, spoiled = seconds + frame.samples / frame.sample_rate, 0
+            seconds, spoiled, start = seconds + frame.samples / frame.sample_rate, 0, lead
             yield frame
-    if spoiled > 1:
-        raise ScoreError(damaged.format(path, seconds))
     if not seconds:
         raise ScoreError(f"{path} holds no samples. Copy it again from where it came from.")
+    is_short = (
+        kind in ("mov", "matroska") and seconds + (start or 0) < _stated_seconds(stream) - most_lost
+    )
+    if spoiled > 1 or is_short:
+        raise ScoreError(damaged.format(path, seconds))
+
+
+def _stated_seconds(stream: Any) -> float:
+    if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
+    return float((stream.duration or 0) * stream.time_base)
+
+
+def _packets(path: Path, stream: Any) -> Iterator[av.Packet]:
+    """Without Vorbis's trimming, and with the bytes of RIFX in the order that FFmpeg assumes."""
+    with path.open("rb") as file:
+        pcm = file.read(4) == b"RIFX" and re.fullmatch(r"pcm_.(\d+)le", stream.codec_context.name)
+    for packet in stream.container.demux(stream):
+        if packet.size and (pcm or _is_ogg_vorbis(stream)):
+            width = int(pcm[1]) // 8 if pcm else 1
+            content = np.frombuffer(packet, np.uint8)[: packet.size // width * width]
+            plain = av.Packet(content.reshape(-1, width)[:, ::-1].tobytes())
+            plain.stream, plain.time_base, plain.pts = stream, stream.time_base, packet.pts
+            packet = plain
+        yield packet
+
+
+def _timecode(container: Any, sample_rate: int) -> dict[str, str]:
+    """A video's start on the timeline, in samples as a Broadcast WAV has it."""
+    texts = (part.metadata.get("timecode", "") for part in (container, *container.streams))
+    found = re.fullmatch(r"(\d\d):(\d\d):(\d\d)([:;])(\d+)", next(filter(None, texts), ""))
+    if not found or not (rate := next((s.guessed_rate for s in container.streams.video), None)):
+        return {}
+    minutes = 60 * int(found[1]) + int(found[2])
+    frames = (60 * minutes + int(found[3])) * round(rate) + int(found[5])
+    if found[4] == ";":  # drop frame
+        frames -= round(rate) // 15 * (minutes - minutes // 10)
+    return {"time_reference": str(round(frames / rate * sample_rate))}
 
 
 def _origin(
@@ -174,7 +210,9 @@ def _origin(
         kept = tuple(chunk for chunk in kept if chunk[0] != b"fmt ")  # it is written as PCM
     names = [channel.name for channel in frame.layout.channels]
     is_known = set(names) <= set(SPEAKERS) and names == sorted(set(names), key=SPEAKERS.index)
-    tags = stream.metadata | stream.container.metadata
+    tags = (
+        _timecode(stream.container, frame.sample_rate) | stream.metadata | stream.container.metadata
+    )
     return Origin(
         container + depth,
         frame.sample_rate,

@@ -47,7 +47,8 @@ AQA_QUESTION = "Does this audio contain {prompt}?"
 AQA_ANSWER = "Yes"
 OPTIONAL_METRICS = ("fd", "is", "aqa")
 ENCODINGS = ("wav24", "wav16", "wav32f", "flac24", "flac16")
-_SOURCE_ENCODINGS = ("wav8", "wav32", "wav64f", "aiff16", "aiff24", "aiff32")  # only to keep them
+# These are written only to keep the format of a user's file.
+_SOURCE_ENCODINGS = [k + d for k in ("wav", "aiff") for d in ("8", "16", "24", "32", "32f", "64f")]
 _FLAC_CHANNELS, _FLAC_RATE = 8, 655_350
 AUTO: Final = "auto"
 

@@ -9,6 +9,7 @@ from support import twins
 from support.toys import noise, tone
 
 from score_audio.audio import Clip
+from score_audio.export.mastering import dithered
 from score_audio.flaws import unwanted
 from score_audio.hearing import hear
 from score_audio.loudness import loudness
@@ -42,7 +43,7 @@ def test_inaudible_changes_reach_no_judge_alone_or_together(seed, seconds, names
     assert changed.flaws == original.flaws == {}
 
 
-@pytest.mark.parametrize("name", ["pop", "thump"])
+@pytest.mark.parametrize("name", ["pop", "five pops", "thump"])
 @pytest.mark.parametrize("peak", [0.003, 0.1])
 def test_a_pop_does_not_make_the_rest_quieter(name, peak):
     clip = noise(4, RATE)
@@ -85,6 +86,7 @@ def test_as_generated_is_heard_untouched():
         (click(0.99).resampled(44_100), "only a click"),
         (Clip(torch.full((2, RATE), 0.3), RATE), "silent"),
         (Clip(torch.ones(1, 1), RATE), "silent"),
+        (Clip(F.pad(torch.full((1, 800), 0.5), (RATE, RATE)), RATE), "only a click"),
         (knock(0.9, 0.002), None),
         (knock(0.003, 0.02), None),
         (Clip(tone(30, rate=RATE).samples.sign(), RATE), None),
@@ -111,6 +113,11 @@ def test_damage_is_named_in_any_layout_and_padding(name, flaw):
     damaged = twins.DAMAGE[name](noise(3, RATE))
     for change in twins.INAUDIBLE.values():
         assert list(hear(change(damaged), True).flaws) == [flaw]
+
+
+def test_clipping_is_found_under_dither():
+    clipped = twins.DAMAGE["clipping"](noise(3, RATE)).samples * 0.1
+    assert list(hear(Clip(next(dithered([clipped], 16)), RATE), True).flaws) == ["clipping"]
 
 
 def test_low_notes_are_neither_hum_nor_clipping():

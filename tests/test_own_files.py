@@ -14,9 +14,10 @@ from support.toys import RUNTIME, FormulaJudge, mixed, noise, toy_judges
 from wavinfo import WavInfoReader
 
 from score_audio.audio import Clip, Spliced
+from score_audio.chunks import comment_block, read_comments
 from score_audio.composite import single
 from score_audio.errors import ScoreError
-from score_audio.export.metadata import read_record
+from score_audio.export.metadata import converted, read_record
 from score_audio.export.replay import replay
 from score_audio.export.writer import export
 from score_audio.ezaudio.source import describe
@@ -94,6 +95,8 @@ def test_ffprobe_and_wavinfo_see_the_same_metadata_after_an_edit(edit, tmp_path,
         ("a.wav", ["-c:a", "pcm_s16le", "-af", "pan=2.1|FL=c0|FR=c1|LFE=c0", "-rf64", "always"]),
         ("a.flac", ["-metadata", "comment=mine", "-metadata", "time_reference=48000"]),
         ("a.flac", ["-af", "pan=4.0|FL=c0|FR=c1|BC=c0"]),
+        ("a.aiff", ["-c:a", "pcm_f32be"]),
+        ("a.aiff", ["-c:a", "pcm_s8"]),
         ("a.aiff", ["-c:a", "pcm_s24be", "-write_id3v2", "1", "-metadata", "album=Rain"]),
     ],
 )
@@ -155,6 +158,31 @@ def test_positions_keep_their_times_at_another_rate(edit, tmp_path):
     aiff = append_chunks(save(tmp_path / "a.aiff", STEREO), chunk(b"MARK", markers, ">"), order=">")
     halved = dict(read_audio(edit(aiff, sample_rate=24_000)).origin.chunks)[b"MARK"]
     assert struct.unpack(">4xI8xI2x", halved) == (2400, 4800)
+
+
+def test_a_flacs_loop_tags_and_cue_sheet_keep_their_times():
+    track = struct.pack(">Q27xB", 48_000, 1) + struct.pack(">Q4x", 480)
+    kept = [(b"\4", comment_block([b"LoopStart=480", b"BPM=120"])), (b"\5", bytes(396) + 2 * track)]
+    (_, comments), (_, sheet) = converted(kept, 48_000, 96_000, 24, False)
+    assert read_comments(comments) == [b"LoopStart=960", b"BPM=120"]
+    assert struct.unpack(">396xQ28xQ4xQ28xQ4x", sheet) == (96_000, 960) * 2
+
+
+@pytest.mark.parametrize(
+    ("rate", "timecode", "seconds"),
+    [("25", "10:00:00:05", 36_000.2), ("30000/1001", "01:00:00;00", 3599.9964)],
+)
+def test_a_videos_timecode_becomes_the_wavs(tmp_path, rate, timecode, seconds):
+    options = ("-f", "lavfi", "-i", f"color=s=32x32:d=1:r={rate}", "-timecode", timecode)
+    video = ffmpeg.convert(save(tmp_path / "b.wav", STEREO), tmp_path / "a.mov", *options)
+    assert WavInfoReader(ranked(read_audio(video), tmp_path)).bext.time_reference == round(
+        48_000 * seconds
+    )
+
+
+def test_a_variation_is_as_loud_as_its_source(edit, tmp_path):
+    source = save(tmp_path / "a.wav", STEREO.scaled(0.05), "PCM_24")
+    assert ffmpeg.meter(edit(source, Vary()))[0] == pytest.approx(ffmpeg.meter(source)[0], abs=0.2)
 
 
 def test_timecode_survives_a_trip_through_flac(edit, tmp_path):

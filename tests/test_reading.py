@@ -93,11 +93,42 @@ def test_an_ogg_has_its_exact_length_however_short(seconds, rate, tmp_path):
     torch.testing.assert_close(read_audio(file).samples, wanted, atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize("claimed", [0, 60_000])
+@pytest.mark.parametrize("kind", ["AIFF", "RF64", "W64", "CAF"])
+def test_other_unfinished_recordings_are_read_to_their_end(plain, kind, claimed, tmp_path):
+    samples, rate = soundfile.read(plain, dtype="float32")
+    short, file = tmp_path / "short", tmp_path / "file"
+    soundfile.write(short, samples[: claimed // 6], rate, "PCM_24", format=kind)
+    soundfile.write(file, samples, rate, "PCM_24", format=kind)
+    file.write_bytes(short.read_bytes() + file.read_bytes()[short.stat().st_size :])
+    assert read_audio(file).samples.T.equal(torch.from_numpy(samples))
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "FLOAT"])
+def test_big_endian_wav(subtype, tmp_path):
+    soundfile.write(file := tmp_path / "a.wav", noise().samples.T, 48_000, subtype, "BIG")
+    torch.testing.assert_close(read_audio(file).samples, noise().samples, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("suffix", ["webm", "mts", "mkv"])
+def test_a_hole_in_a_videos_container_is_refused(suffix, tmp_path):
+    file = ffmpeg.convert(save(tmp_path / "a.wav", noise(10)), tmp_path / f"a.{suffix}")
+    assert read_audio(file).seconds == pytest.approx(10, abs=0.06)
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2 : len(content) * 6 // 10] = bytes(
+        len(content) * 6 // 10 - len(content) // 2
+    )
+    file.write_bytes(content)
+    with pytest.raises(ScoreError, match=r"damaged at [45]\.\d s"):
+        read_audio(file)
+
+
 def test_what_follows_the_audio_is_not_taken_for_more(tmp_path):
     tagged = append_chunks(save(tmp_path / "a.wav", tone()), chunk(b"id3 ", bytes(9000)))
     stray = save(tmp_path / "b.wav", tone())
     stray.write_bytes(stray.read_bytes() + b"ID3\4" + b"\xff" * 9000)
-    assert [read_audio(file).seconds for file in (tagged, stray)] == [1, 1]
+    cut = append_chunks(save(tmp_path / "c.wav", tone()), chunk(b"_PMX", b"x" * 30_000)[:20_000])
+    assert [read_audio(file).seconds for file in (tagged, stray, cut)] == [1, 1, 1]
 
 
 def test_joined_mp3s_are_read_unless_their_formats_differ(plain, tmp_path):

@@ -122,6 +122,27 @@ def test_a_dropout_in_a_short_loud_sound_is_filled_at_that_sounds_level(repair):
     assert level(repair(cry, Replace(2.45, 2.55)), (2.45, 2.55)) == pytest.approx(-20, abs=1.5)
 
 
+def test_a_sound_nearby_in_one_channel_of_six_is_left_out(repair):
+    recording = hiss(0.03, 6)
+    recording.samples[2, round(3.1 * RATE) : 4 * RATE] *= 2.4
+    assert level(repair(recording), (2, 2.9)) == pytest.approx([-30.5] * 6, abs=1.5)
+
+
+def test_a_passing_gap_or_a_fade_in_does_not_make_a_hole(repair):
+    dipped, faded = hiss(0.03), hiss(0.03)
+    dipped.samples[:, round(2.9 * RATE) : round(3.05 * RATE)] *= 0.1
+    faded.samples[:, : RATE // 10] *= torch.linspace(0, 1, RATE // 10) ** 2
+    assert level(repair(dipped), (2, 2.9)) == pytest.approx(-30.5, abs=1.5)
+    assert level(repair(faded, Replace(0.05, 0.5)), (0.05, 0.5)) == pytest.approx(-30.5, abs=1.5)
+
+
+def test_a_repair_follows_a_decay(repair):
+    tail = Clip(hiss(0.3).samples * torch.logspace(0, -2, 5 * RATE), RATE)
+    repaired = repair(tail)
+    for span in ((2, 2.2), (2.35, 2.55), (2.7, 2.9)):
+        assert level(repaired, span) == pytest.approx(level(tail, span), abs=2)
+
+
 def test_an_extension_does_not_take_its_level_from_a_last_bang(repair):
     extended = repair(with_bursts(hiss(0.003), [(4.2, 0.5)]), Extend(2))
     assert level(extended, (5, 7)) == pytest.approx(level(extended, (0, 4)), abs=1.5)

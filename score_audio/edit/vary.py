@@ -9,7 +9,7 @@ from torch import Tensor
 from ..audio import Clip, Spliced
 from ..diffusion import Source, State, StepNoise, Varier, add_noise
 from ..errors import ScoreError
-from ..loudness import as_output, rejection
+from ..loudness import as_output, from_decibels, loudness, rejection
 from .blend import Spread
 from .patch import MODEL_PEAK
 
@@ -45,7 +45,7 @@ class Varied(Source):
         return self.inner.decode(clean)
 
     def spliced(self, take: Clip, matched: bool) -> Spliced:
-        """A variation of the user's audio is written in that audio's format and channels."""
+        """A variation of the user's audio is written in that audio's format, channels and level."""
         source = self.recording
         if source.origin is None:
             return Spliced(self.deliver(take, matched))
@@ -54,4 +54,7 @@ class Varied(Source):
             spread = Spread([source.samples - source.samples.mean(1, True)], source.sample_rate)
             take = Clip(spread.widened(take.downmixed(), spread.shares), take.sample_rate)
         samples = F.pad(take.samples, (0, source.samples.shape[1] - take.samples.shape[1]))
-        return Spliced(as_output(Clip(samples, take.sample_rate, origin=source.origin), matched))
+        take = Clip(samples, take.sample_rate, origin=source.origin)
+        difference = loudness(source) - loudness(take)
+        gain = from_decibels(difference) if math.isfinite(difference) else 1
+        return Spliced(as_output(take.scaled(gain), matched=False))

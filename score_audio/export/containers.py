@@ -16,7 +16,7 @@ from ..settings import Delivery
 from . import metadata
 from .mastering import dithered
 
-_SUBTYPES = {"8": "PCM_U8", "32f": "FLOAT", "64f": "DOUBLE"}
+_SUBTYPES = {"wav8": "PCM_U8", "aiff8": "PCM_S8", "32f": "FLOAT", "64f": "DOUBLE"}
 _DITHERED_BITS = 16  # and fewer
 _MASK = slice(20, 24)  # within an extensible `fmt `
 
@@ -30,7 +30,9 @@ def write_audio(
     usual = channels <= 2 and clip.speakers == speakers_of(channels, None)
     mask = origin.mask if origin and origin.mask.bit_count() == channels and not usual else 0
     with tempfile.TemporaryFile(buffering=0, dir=scratch) as plain, _as_os_error():
-        subtype = _SUBTYPES.get(delivery.depth, f"PCM_{delivery.depth}")
+        subtype = _SUBTYPES.get(delivery.encoding) or _SUBTYPES.get(
+            delivery.depth, f"PCM_{delivery.depth}"
+        )
         kind = "WAVEX" if mask and container == "wav" else container
         settings = {"samplerate": clip.sample_rate, "channels": channels, "format": kind}
         with soundfile.SoundFile(
@@ -44,7 +46,7 @@ def write_audio(
         heading = [
             (place.name, place.read(plain))
             for place in chunks.places(plain)
-            if place.name in (b"fmt ", b"fact", b"COMM", chunks.STREAM_INFO)
+            if place.name in (b"fmt ", b"fact", b"FVER", b"COMM", chunks.STREAM_INFO)
         ]
         described = _metadata(audio, delivery, record)
         if container == "wav":

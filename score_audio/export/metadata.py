@@ -111,13 +111,22 @@ def converted(
             while place + 4 < len(old):
                 move(content, ">I", [place])
                 place += 8 + old[place + 4] // 2 * 2
+        elif name == chunks.CUE_SHEET and rate != old_rate:  # tracks, each with its index points
+            content[136:137], place = b"\0", 396  # it is no CD's any more
+            while place + 36 <= len(old):
+                end = place + 36 + 12 * old[place + 35]
+                move(content, ">Q", [place, *range(place + 36, end, 12)])
+                place = end
         elif name == b"iXML":
             return _even(_converted_ixml(old, moved, rate, bits))
         elif name == chunks.VORBIS_COMMENT:
-            timecode = re.compile(rb"(?i)(?<=^time_reference=)\d{1,18}$")
+            position = re.compile(rb"(?i)^(time_reference=|loop_?(?:start|length|end)=)(\d{1,18})$")
             entries = chunks.read_comments(old)
             return chunks.comment_block(
-                [timecode.sub(lambda n: b"%d" % moved(int(n[0])), entry) for entry in entries]
+                [
+                    position.sub(lambda n: n[1] + b"%d" % moved(int(n[2])), entry)
+                    for entry in entries
+                ]
             )
         return bytes(content)
 

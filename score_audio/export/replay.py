@@ -42,7 +42,7 @@ class Recorded:
             return []
         change = "its new audio now gets the level and colour of its surroundings"
         if isinstance(self.edit, Vary):
-            change = "it is now written in its source's channels"
+            change = "it is now written in its source's channels and at its loudness"
         return [f"This edit is from before version 0.3.0 and may not sound the same: {change}."]
 
 

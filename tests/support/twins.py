@@ -51,6 +51,9 @@ INAUDIBLE = {
 }
 BLEMISHES = {
     "pop": changing(with_pop),
+    "five pops": changing(
+        lambda x, rate: x.index_fill(1, (torch.arange(1, 6) * x.shape[1]) // 7, 0.95)
+    ),
     "thump": changing(with_thump),
     "dithered silence": changing(in_hiss),
 }
