@@ -3,8 +3,6 @@
 import hashlib
 import re
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +12,7 @@ import torch
 
 from . import chunks
 from .audio import Clip, check_size
+from .decoder import frames_of, is_ogg_vorbis, opened
 from .errors import ScoreError
 from .origin import SPEAKERS, Chunk, Origin
 from .settings import MAX_SECONDS
@@ -23,8 +22,6 @@ _SUFFIX = re.compile(
     r"|wma|amr|mk[av]|webm|mov|avi|mxf|m?2?ts|mpe?g|wmv|3gp)",
     re.IGNORECASE,
 )
-# A playlist under an audio file's name would have FFmpeg open other files and addresses.
-_THIS_FILE_ALONE = {"protocol_whitelist": "none"}
 _DEPTHS = {"u8": "8", "s16": "16", "s32": "32", "flt": "32f", "dbl": "64f"}
 _OWN_CONTAINERS = {
     "flac": ("16", "24"),
@@ -34,22 +31,20 @@ _OWN_CONTAINERS = {
 _STALE_CHUNKS = {b"ds64", b"fact", b"JUNK", b"junk", b"FLLR", b"PAD ", b"PEAK", b"levl", b"MD5 "}
 _STALE_CHUNKS |= {b"ovwf", b"DGDA", b"COMM", b"FVER", chunks.STREAM_INFO, b"\1", b"\3"}
 _MOST_METADATA_BYTES = 2**25
-_MOST_CHANNELS = 64  # that FFmpeg converts
 _VORBIS_BLOCK = 8192  # the longest; a file with more to spare is several joined
-_LOST_SECONDS, _LOST_SECONDS_IN_VIDEO = 0.02, 0.25
 
 
 def read_audio(path: Path) -> Clip:
     samples = bytearray()  # which grows in place, so that a long file is never held twice
-    with _opened(path) as (file, stream):
+    with opened(path) as (file, stream):
         checksum, to_float = hashlib.sha256(), av.AudioResampler("flt")
-        for frame in _checked(path, _frames(path, stream, checksum)):
+        for frame in frames_of(path, stream, checksum):
             channels = frame.layout.nb_channels
             for packed in to_float.resample(frame):
                 samples += memoryview(packed.planes[0])[: 4 * channels * packed.samples]
         origin = _origin(path, file, stream, frame, checksum.hexdigest()[:16])
         interleaved = torch.from_numpy(np.frombuffer(samples, np.float32)).view(-1, channels)
-        if _is_ogg_vorbis(stream) and len(interleaved) - (stream.duration or 0) < _VORBIS_BLOCK:
+        if is_ogg_vorbis(stream) and len(interleaved) - (stream.duration or 0) < _VORBIS_BLOCK:
             interleaved = interleaved[: stream.duration or None]
     check_size(path, channels, len(interleaved), origin.sample_rate)
     return Clip(interleaved.T, origin.sample_rate, origin=origin)
@@ -57,125 +52,12 @@ def read_audio(path: Path) -> Clip:
 
 def read_origin(path: Path) -> Origin:
     """A quick check too: it decodes past the start only to confirm that a file is too long."""
-    with _opened(path) as (file, stream):
-        frames = _checked(path, _frames(path, stream, hashlib.sha256()))
+    with opened(path) as (file, stream):
+        frames = frames_of(path, stream, hashlib.sha256())
         origin = _origin(path, file, stream, next(frames), None)
         if (stream.container.duration or 0) > MAX_SECONDS * av.time_base:
             deque(frames, maxlen=0)
         return origin
-
-
-def _checked(path: Path, frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-    count, first = 0, None
-    for frame in frames:
-        rate, channels = form = frame.sample_rate, frame.layout.nb_channels
-        if form != (first := first or form):
-            raise ScoreError(
-                f"{path} changes its sample rate or channels at {count / first[0]:.1f} s. "
-                "Convert it to one format, or split it."
-            )
-        if channels > _MOST_CHANNELS:
-            raise ScoreError(f"{path} has over {_MOST_CHANNELS} channels. Split it.")
-        check_size(path, channels, count, rate)
-        count += frame.samples
-        yield frame
-
-
-def _is_ogg_vorbis(stream: Any) -> bool:
-    """FFmpeg trims the end of a short one wrongly, so that is done here."""
-    return (stream.container.format.name, stream.codec_context.name) == ("ogg", "vorbis")
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[IO[bytes], Any]]:
-    try:
-        with path.open("rb") as file:
-            if not file.peek(1):
-                raise ScoreError(f"{path} is empty. Copy it again from where it came from.")
-            mended = _Mended(file, chunks.true_sizes(file))
-            with av.open(
-                mended, "r", options=_THIS_FILE_ALONE, metadata_errors="replace"
-            ) as container:
-                if not container.streams.audio:
-                    raise ScoreError(f"{path} has no sound track. Choose a file with sound in it.")
-                stream: Any = container.streams.best("audio") or container.streams.audio[0]
-                if stream.codec_context is None:
-                    raise ScoreError(f"FFmpeg has no decoder for the sound of {path}. Convert it.")
-                if stream.codec_context.codec.lossless:  # lossy files often have wrong checksums
-                    stream.codec_context.options["err_detect"] = "crccheck+explode"
-                yield file, stream
-    except (av.FFmpegError, ValueError) as error:
-        raise ScoreError(
-            f"{path} cannot be read as audio: it is damaged, or another kind of file "
-            f"({getattr(error, 'strerror', error)})."
-        ) from None
-    except OSError as error:
-        raise ScoreError(f"{path} cannot be read: {error.strerror}.") from None
-
-
-class _Mended:
-    """A file with some of its bytes read as others."""
-
-    def __init__(self, file: IO[bytes], changes: dict[int, bytes]) -> None:
-        self.file, self.changes = file, changes
-        self.name, self.seek, self.tell = file.name, file.seek, file.tell
-        file.seek(0)
-
-    def read(self, size: int) -> bytes:
-        start, content = self.file.tell(), bytearray(self.file.read(size))
-        for at, new in self.changes.items():
-            for place in range(max(at, start), min(at + len(new), start + len(content))):
-                content[place - start] = new[place - at]
-        return bytes(content)
-
-
-def _frames(path: Path, stream: Any, checksum: Any) -> Iterator[av.AudioFrame]:
-    """A stream's first and last packets are often scraps. Any other loss would leave a gap."""
-    seconds, spoiled, start = 0.0, 0, None
-    damaged = "{} is damaged at {:.1f} s. Use another copy, or repair it in an audio editor."
-    # FFmpeg skips much damage without an error, and then only the times tell.
-    kind = stream.container.format.name.split(",")[0]
-    most_lost = _LOST_SECONDS if kind in ("flac", "ogg") else _LOST_SECONDS_IN_VIDEO
-    for packet in _packets(path, stream):
-        checksum.update(packet)
-        try:
-            frames = packet.decode()
-        except av.FFmpegError:  # MP3s that were joined have tags between them
-            frames, spoiled = [], spoiled + (not bytes(packet).startswith((b"ID3", b"TAG")))
-        for frame in frames:
-            lead = start if frame.time is None else frame.time - seconds
-            jumps = lead is not None and start is not None and lead - start > most_lost
-            if jumps or spoiled > (0 if seconds else 1):
-                raise ScoreError(damaged.format(path, seconds))
-            seconds, spoiled, start = seconds + frame.samples / frame.sample_rate, 0, lead
-            yield frame
-    if not seconds:
-        raise ScoreError(f"{path} holds no samples. Copy it again from where it came from.")
-    is_short = (
-        kind in ("mov", "matroska") and seconds + (start or 0) < _stated_seconds(stream) - most_lost
-    )
-    if spoiled > 1 or is_short:
-        raise ScoreError(damaged.format(path, seconds))
-
-
-def _stated_seconds(stream: Any) -> float:
-    if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
-        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
-    return float((stream.duration or 0) * stream.time_base)
-
-
-def _packets(path: Path, stream: Any) -> Iterator[av.Packet]:
-    """Without Vorbis's trimming, and with the bytes of RIFX in the order that FFmpeg assumes."""
-    with path.open("rb") as file:
-        pcm = file.read(4) == b"RIFX" and re.fullmatch(r"pcm_.(\d+)le", stream.codec_context.name)
-    for packet in stream.container.demux(stream):
-        if packet.size and (pcm or _is_ogg_vorbis(stream)):
-            width = int(pcm[1]) // 8 if pcm else 1
-            content = np.frombuffer(packet, np.uint8)[: packet.size // width * width]
-            plain = av.Packet(content.reshape(-1, width)[:, ::-1].tobytes())
-            plain.stream, plain.time_base, plain.pts = stream, stream.time_base, packet.pts
-            packet = plain
-        yield packet
 
 
 def _timecode(container: Any, sample_rate: int) -> dict[str, str]:

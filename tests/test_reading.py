@@ -1,6 +1,7 @@
 """Whatever audio a user owns is read whole, or refused with the true reason."""
 
 import random
+import struct
 import tracemalloc
 
 import pytest
@@ -129,6 +130,13 @@ def test_what_follows_the_audio_is_not_taken_for_more(tmp_path):
     stray.write_bytes(stray.read_bytes() + b"ID3\4" + b"\xff" * 9000)
     cut = append_chunks(save(tmp_path / "c.wav", tone()), chunk(b"_PMX", b"x" * 30_000)[:20_000])
     assert [read_audio(file).seconds for file in (tagged, stray, cut)] == [1, 1, 1]
+
+
+def test_an_mp3_with_a_picture_in_an_ape_tag(plain, tmp_path):
+    file, picture = ffmpeg.convert(plain, tmp_path / "a.mp3"), random.Random(0).randbytes(90_000)
+    footer = b"APETAGEX" + struct.pack("<4I8x", 2000, len(picture) + 32, 1, 0)
+    file.write_bytes(file.read_bytes() + picture + footer)
+    assert read_audio(file).seconds == pytest.approx(3, abs=0.03)
 
 
 def test_joined_mp3s_are_read_unless_their_formats_differ(plain, tmp_path):
