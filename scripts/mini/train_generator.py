@@ -6,9 +6,10 @@ import time
 from pathlib import Path
 
 import esc10
+import numpy as np
 import torch
 import torch.nn.functional as F
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -24,6 +25,7 @@ from score_audio.hearing import hear
 from score_audio.rewards.clap import Clap
 from score_audio.runtime import Runtime
 from score_audio.settings import CLAP_MODELS
+from score_audio.weights import assign, under
 
 SIZES = Sizes(width=256, depth=2, heads=4, hidden=512, modulation_rank=3, text_width=512)
 LENGTHS = (25, 50, 75, 100, 100, 100, 100, 150, 200, 250)  # frames
@@ -33,7 +35,8 @@ TEXTURE_RANGE = (0.08, 1.0)
 # By block, the rotations that its attention starts on: near, wider, the whole clip, and near again.
 ROTATIONS = (slice(12), slice(6, 18), slice(0), slice(12), slice(12))
 WARM_UP = 40
-CLEAREST = 8  # recordings of each sound
+CLEAREST, MOST_DISTINCT = 8, 4  # recordings of each sound
+SECOND_RATE = 0.5  # of the first stage's
 
 
 def encoded_captions(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
@@ -62,13 +65,22 @@ def fit_codec(audio: Tensor) -> TexturedMelCodec:
     return TexturedMelCodec(mean, whiten, power.median(0).values.sqrt().clamp(*TEXTURE_RANGE))
 
 
-def clearest(latents: Tensor, sounds: Tensor, codec: TexturedMelCodec) -> Tensor:
-    """True for the recordings of each sound that CLAP knows best once the codec has had them."""
+def clearest(latents: Tensor, sounds: Tensor, codec: nn.Module, distinct: bool) -> Tensor:
+    """True for the recordings of each sound that CLAP knows best once the codec has had them.
+
+    If `distinct`, best means by the widest margin over the other sounds' prompts.
+    """
     clips = [hear(Clip(codec.decode(z[None])[0].cpu(), SAMPLE_RATE), True).clip for z in latents]
     clap = Clap(CLAP_MODELS[0], Runtime(latents.device))
-    rows = clap.score(clips, [mini.PROMPTS[sound] for sound in sounds])
-    scores = torch.tensor([row["clap"] for row in rows], device=latents.device)
-    return ((sounds[:, None] == sounds) & (scores[:, None] < scores)).sum(1) < CLEAREST
+    heard = [embedding for _, embedding in clap.listen(clips, ["a sound"] * len(clips))]
+    tokens = (clap._tokens(prompt).to(latents.device) for prompt in mini.PROMPTS)
+    words = torch.stack([clap.network.load().embed_text(each) for each in tokens])
+    matches = torch.from_numpy(np.stack(heard)).to(words) @ words.T
+    scores = matches.take_along_dim(sounds[:, None], 1)[:, 0]
+    if distinct:
+        scores = scores - matches.scatter(1, sounds[:, None], -1).amax(1)
+    kept = MOST_DISTINCT if distinct else CLEAREST
+    return ((sounds[:, None] == sounds) & (scores[:, None] < scores)).sum(1) < kept
 
 
 def centred_positions(power: Tensor, length: int) -> Tensor:
@@ -137,6 +149,7 @@ def main() -> None:
     parser.add_argument("esc10", type=Path)
     parser.add_argument("--out", type=Path, default=mini.GENERATORS["mini-2"])
     parser.add_argument("--steps", type=int, default=9000)
+    parser.add_argument("--start-from", type=Path, help="go on, with the most distinct recordings")
     args = parser.parse_args()
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.manual_seed(0)
@@ -144,16 +157,26 @@ def main() -> None:
 
     words, masks, sounds = encoded_captions(device)
     recordings = esc10.read(args.esc10, SAMPLE_RATE, device)
-    model, codec = new_model().to(device), fit_codec(recordings.audio).to(device)
+    model = new_model()
+    if args.start_from:
+        weights = load_file(args.start_from)
+        assign(model, under("model.", weights))
+        codec = TexturedMelCodec(**under("codec.", weights))
+    else:
+        codec = fit_codec(recordings.audio)
+    model, codec = model.to(device), codec.to(device)
     latents = torch.cat([codec.encode(part[:, None]) for part in recordings.audio.split(32)])
-    clear = clearest(latents, recordings.sounds, codec).float()
+    clear = clearest(latents, recordings.sounds, codec, bool(args.start_from)).float()
     power = recordings.audio.unflatten(1, (-1, SAMPLES_PER_FRAME)).square().mean(2)
     describes = (recordings.sounds[:, None] == sounds).float()
 
     def share_of_rate(step: int) -> float:
-        return min((step + 1) / WARM_UP, 1, 2 * (1 - step / args.steps))
+        most = SECOND_RATE if args.start_from else 1
+        return most * min((step + 1) / WARM_UP, 1, 2 * (1 - step / args.steps))
 
-    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.997))
+    average = AveragedModel(
+        model, multi_avg_fn=get_ema_multi_avg_fn(0.99 if args.start_from else 0.997)
+    )
     optimizers = new_optimizers(model)
     rates = [torch.optim.lr_scheduler.LambdaLR(each, share_of_rate) for each in optimizers]
     shares = torch.tensor([[0.25], [0.1]], device=device)
