@@ -14,11 +14,10 @@ hypothesis.settings.load_profile("quick")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep each kind on one worker, so that servers and models are set up once."""
+    """Two groups of about equal length, so that servers and models are set up once."""
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("host" if item.get_closest_marker("host") else "library")
-        )
+        with_host = item.get_closest_marker("host") or item.path.stem == "test_right_take"
+        item.add_marker(pytest.mark.xdist_group("host" if with_host else "library"))
 
 
 @pytest.fixture(scope="session")

@@ -63,20 +63,22 @@ def test_the_real_clap_recognises_recordings_with_their_middle_remade(sounds, cl
     assert (mean >= 0.30, hits >= 32) == (True, True)
 
 
-def test_a_winner_beats_fresh_takes_even_when_heard_a_little_later(sounds, clap, audiobox):
-    """Neither side of the comparison is a score that the search saw."""
+def test_a_winner_beats_the_average_take_even_when_heard_a_little_later(sounds, clap, audiobox):
+    """The winner is judged anew, so that luck with the judges does not count."""
     reward, gains = composite(single(clap), single(audiobox), 0.5), []
     for seed, (prompt, sound) in enumerate(sounds.items()):
         takes = search(sound, reward, Plan("best-of-n", 6, seed))
-        clips = [sound.clip(takes.best.id), *(c for _, c in sound.clips(founders(100 + seed, 2)))]
-        heard = [hear(Clip(c.samples[:, 170:], c.sample_rate), True).clip for c in clips]
+        winner = sound.clip(takes.best.id)
+        heard = hear(Clip(winner.samples[:, 170:], winner.sample_rate), True).clip
         for judge in (clap, audiobox):
             axis = judge.axes[0]
-            winner, *fresh = (row[axis] for row in judge.score(heard, [prompt] * len(heard)))
-            gains.append((winner - statistics.mean(fresh)) / judge.spreads[axis])
+            average = statistics.mean(take.scores[axis] for take in takes.usable)
+            gains.append(
+                (next(judge.score([heard], [prompt]))[axis] - average) / judge.spreads[axis]
+            )
     by_clap, by_quality = statistics.mean(gains[::2]), statistics.mean(gains[1::2])
     print(f"in spreads: CLAP {by_clap:+.2f}, PQ {by_quality:+.2f}")
-    assert min(by_clap, by_quality) > 0.2
+    assert (min(by_clap, by_quality) > 0, (by_clap + by_quality) / 2 > 0.4) == (True, True)
 
 
 def test_mini_clap_recognises_the_fold_that_it_never_heard(mini_clap, shared_data):

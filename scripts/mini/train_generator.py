@@ -25,7 +25,7 @@ from score_audio.hearing import hear
 from score_audio.rewards.clap import Clap
 from score_audio.runtime import Runtime
 from score_audio.settings import CLAP_MODELS
-from score_audio.weights import assign, under
+from score_audio.weights import Weights, assign, under
 
 SIZES = Sizes(width=256, depth=2, heads=4, hidden=512, modulation_rank=3, text_width=512)
 LENGTHS = (25, 50, 75, 100, 100, 100, 100, 150, 200, 250)  # frames
@@ -138,8 +138,11 @@ def loss(model: Transformer, known: Known, words: Tensor, mask: Tensor) -> Tenso
     return (errors * known.regenerate).mean() + 0.1 * (errors * ~known.regenerate).mean()
 
 
-def save(model: nn.Module, codec: nn.Module, path: Path) -> None:
-    weights = {f"model.{name}": tensor.half() for name, tensor in model.state_dict().items()}
+def save(model: nn.Module, codec: nn.Module, path: Path, earlier: Weights | None) -> None:
+    """With `earlier` weights, their mean: each stage alone confuses other sounds."""
+    weights = {f"model.{name}": tensor.half().cpu() for name, tensor in model.state_dict().items()}
+    if earlier:
+        weights = {n: ((t.float() + earlier[n].float()) / 2).half() for n, t in weights.items()}
     weights |= {f"codec.{name}": tensor for name, tensor in codec.state_dict().items()}
     save_file({name: t.contiguous() for name, t in weights.items()}, path, {"version": "1"})
 
@@ -157,11 +160,10 @@ def main() -> None:
 
     words, masks, sounds = encoded_captions(device)
     recordings = esc10.read(args.esc10, SAMPLE_RATE, device)
-    model = new_model()
-    if args.start_from:
-        weights = load_file(args.start_from)
-        assign(model, under("model.", weights))
-        codec = TexturedMelCodec(**under("codec.", weights))
+    model, earlier = new_model(), load_file(args.start_from) if args.start_from else None
+    if earlier:
+        assign(model, under("model.", earlier))
+        codec = TexturedMelCodec(**under("codec.", earlier))
     else:
         codec = fit_codec(recordings.audio)
     model, codec = model.to(device), codec.to(device)
@@ -201,7 +203,7 @@ def main() -> None:
         if step % 100 == 0 or step == args.steps:
             mean, seconds = sum(errors[-100:]) / len(errors[-100:]), time.monotonic() - start
             print(f"step {step}: loss {mean:.4f}, {seconds:.0f} s", flush=True)
-            save(average.module, codec, args.out)
+            save(average.module, codec, args.out, earlier)
 
 
 if __name__ == "__main__":
