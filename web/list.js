@@ -62,7 +62,8 @@ export class List {
     const row = html("div", { class: "score-row", role: "option", "data-take": take.number });
     const variation = this.result.variations.length > 1 ? this.result.variations.indexOf(take.number) + 1 : 0;
     const notes = [...marksOf(take), lineage(take, this.result, this.evolved), variation ? `variation ${variation}` : ""].filter(Boolean).join(" · ");
-    const name = html("span", { class: "score-name", title: [take.name && `${take.number}: ${take.name}`, notes].filter(Boolean).join("\n") }, html("b", {}, take.name || String(take.number)), html("small", {}, notes));
+    const label = take.name ? `${take.number} · ${take.name}` : String(take.number);
+    const name = html("span", { class: "score-name", title: `${label}\n${notes}` }, html("b", {}, label), html("small", {}, notes));
     row.classList.toggle("score-weak", take.weakMatch);
     if (take.rejection) {
       row.classList.add("score-rejected");

@@ -228,7 +228,7 @@ def _three_judges() -> Workflow:
 
 
 def _rank_audio() -> Workflow:
-    files = [Node("SCORE_LoadRecordings", 170)]
+    files = [Node("SCORE_LoadRecordings", 200)]
     judges, ends = _judges()
     mix = _mix(ends)
     wires = {f"clips.audio{index}": (file, 0) for index, file in enumerate(files)}
@@ -249,7 +249,7 @@ def _rank_audio() -> Workflow:
 
 def _edit(name: str, caption: str, note: str, mode: str) -> Workflow:
     sound = _sound("EzAudio-L", prompt="rain falling on a roof")
-    file = Node("SCORE_LoadRecordings", 170)
+    file = Node("SCORE_LoadRecordings", 200)
     wires = {"sound": (sound.nodes[-1], 0), "source": (file, 0)}
     edit = Group(
         "Your recording", "#3f789e", [file, Node("SCORE_EditSound", 260, {"mode": mode}, wires)]
