@@ -1,16 +1,20 @@
 """A generator whose denoiser is exact, and judges whose best take is known."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from score_audio.diffusion import Source, State, StepNoise, ddim_step, keyed_noise, noise_level
+from score_audio.diffusion.noise import State, StepNoise, keyed_noise, noise_level
+from score_audio.diffusion.recipe import Recipe
+from score_audio.diffusion.solvers import Meter, ddim
+from score_audio.diffusion.source import Sound, Source
 from score_audio.rewards.judge import Judge
-from score_audio.runtime import Runtime
+from score_audio.runtime.devices import Runtime
+from score_audio.settings import Sampling
 
-SIZE = 256
+SIZE, RATE = 256, 8000
 SPREADS = torch.logspace(math.log10(8), math.log10(0.3), SIZE)  # coarse features, then fine ones
 LEVEL = 0.01  # of the audio, against the latent
 
@@ -22,31 +26,23 @@ def flow_levels(steps: int, shift: float) -> list[float]:
     return [(1 - sigma) / math.hypot(1 - sigma, sigma) for sigma in sigmas]
 
 
-class Gaussian(Source):
-    prompt, shape, sample_rate = "a Gaussian", (SIZE,), 8000
-    calls_per_step = advance_bytes = decode_bytes = 1
+def gaussian(signal: Sequence[float], eta: float) -> Sound:
+    def advance(x: Tensor, steps: range, noise: StepNoise, meter: Meter) -> State:
+        def denoiser(x: Tensor, step: int) -> Tensor:
+            meter.calls += 1
+            a, n = signal[step], noise_level(signal[step])
+            return a * n * (1 - SPREADS**2) * x / ((a * SPREADS) ** 2 + n**2)
 
-    def __init__(self, signal: Sequence[float], eta: float) -> None:
-        self.signal, self.eta, self.recipe = signal, eta, {}
+        return ddim(denoiser, x, signal, steps, eta, noise, meter)
 
-    def advance(
-        self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]
-    ) -> State:
-        for step in steps:
-            a, n = self.signal[step], noise_level(self.signal[step])
-            velocity = a * n * (1 - SPREADS**2) * x / ((a * SPREADS) ** 2 + n**2)
-            x, clean = ddim_step(x, velocity, a, self.signal[step + 1], self.eta, noise(step))
-            after_step()
-        return State(x, clean)
-
-    def decode(self, clean: Tensor) -> Tensor:
-        return LEVEL * clean[:, None]
+    source = Source((SIZE,), signal, advance, lambda clean: LEVEL * clean[:, None], RATE)
+    return Sound(Recipe("a Gaussian", "exact", Sampling(steps=len(signal) - 1, eta=eta)), source)
 
 
 class Nearness(Judge):
     """Minus the squared distance to a fixed take, over some of the features."""
 
-    sample_rate, window_bytes = Gaussian.sample_rate, 1
+    sample_rate, window_bytes = RATE, 1
 
     def __init__(self, axis: str, features: slice, runtime: Runtime) -> None:
         super().__init__(axis, axis, runtime)

@@ -16,21 +16,21 @@ import torch
 import torch.nn.functional as F
 
 from score_audio import mini
-from score_audio.composite import composite, single, standardize
-from score_audio.diffusion import Source
+from score_audio.diffusion.source import Sound
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.schedule import signal_levels
 from score_audio.ezaudio.source import describe
-from score_audio.jury import Entry, Jury
-from score_audio.picks import sketch
 from score_audio.rewards.aesthetics import Aesthetics
 from score_audio.rewards.clap import Clap
-from score_audio.rewards.judge import Judge
-from score_audio.runtime import Runtime
-from score_audio.search import search
+from score_audio.rewards.composite import composite, single, standardize
+from score_audio.rewards.judge import Brief, Judge
+from score_audio.rewards.jury import Jury, Subject
+from score_audio.runtime.devices import Runtime
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import CLAP_MODELS, Plan
-from score_audio.sound import Sound
-from score_audio.takes import Take, TakeId
+from score_audio.takes.take import Scored, TakeId
+from score_audio.takes.variations import sketch
 
 CLOSED_FORMS = {
     "gaussian": (signal_levels(100), 1.0),
@@ -42,36 +42,30 @@ TOP = 4
 
 def set_up(
     name: str, runtime: Runtime
-) -> tuple[Sequence[str], Callable[[str], Source], list[Judge]]:
-    """The prompts, what makes a source of each, and the judges of prompt match and quality."""
+) -> tuple[Sequence[str], Callable[[str], Sound], list[Judge]]:
+    """The prompts, what makes a sound of each, and the judges of prompt match and quality."""
     if name in CLOSED_FORMS:
         coarse = closed_form.Nearness("clap", slice(closed_form.SIZE // 4), runtime)
         judges: list[Judge] = [coarse, closed_form.Nearness("pq", slice(None), runtime)]
-        return [name], lambda _: closed_form.Gaussian(*CLOSED_FORMS[name]), judges
+        return [name], lambda _: closed_form.gaussian(*CLOSED_FORMS[name]), judges
     model = load_ezaudio(name, runtime)
     judges = [Clap(CLAP_MODELS[0], runtime), Aesthetics(runtime)]
     return mini.PROMPTS, lambda prompt: describe(model, prompt, model.defaults), judges
 
 
-def run(sound: Sound, judges: list[Judge], plan: Plan) -> dict[str, Any]:
-    takes = search(sound, composite(*(standardize(single(j)) for j in judges), 0.5), plan)
+def run(renderer: Renderer, judges: list[Judge], plan: Plan) -> dict[str, Any]:
+    takes = search(renderer, composite(*(standardize(single(j)) for j in judges), 0.5), plan)
 
-    def every_axis(take: Take, delay: float = 0) -> dict[str, float]:
-        id_, jury = cast(TakeId, take.id), Jury[TakeId]() if delay else sound.jury
-        clip = sound.clip(id_)
+    def every_axis(take: Scored, delay: float = 0) -> dict[str, float]:
+        clip = renderer.clip(cast(TakeId, take.id))
         shift = round(delay * clip.sample_rate)
-        entry = Entry(
-            id_, replace(clip, samples=F.pad(clip.samples, (shift, -shift))), takes.prompt
-        )
-        verdict = jury.judge([id_], lambda missing: [entry] * len(missing), judges, plan.matched)[
-            id_
-        ]
-        return {
-            axis: score for j in judges for axis, score in verdict.scores[j.fingerprint].items()
-        }
+        clip = replace(clip, samples=F.pad(clip.samples, (shift, -shift)))
+        subject = Subject(clip.digest(), "", Brief(takes.prompt), lambda: clip)
+        (verdict,) = Jury(judges, plan.matched, renderer.store).judge([subject])
+        return {axis: score for scores in verdict.scores.values() for axis, score in scores.items()}
 
     found = {
-        "calls": takes.nfe / sound.cost(TakeId(0, 0)),
+        "calls": takes.search.nfe / renderer.render([TakeId(plan.seed, 0)])[0].calls,
         "judged": len(takes.ranked),
         "winner": every_axis(takes.best),
         "founders": [take.scores for take in takes.usable if take.round == 0],
@@ -100,17 +94,17 @@ def main() -> None:
     ]
     add("--searches", nargs="+", metavar="METHOD:BUDGET", default=default)
     options, runtime = parser.parse_args(), Runtime()
-    prompts, source_of, judges = set_up(options.model, runtime)
+    prompts, sound_of, judges = set_up(options.model, runtime)
     options.out.touch()
     rows = map(json.loads, options.out.read_text(encoding="utf-8").splitlines())
     done = {(row["prompt"], row["seed"], row["search"]) for row in rows}
     for repeat, (index, prompt) in product(range(*options.seeds), enumerate(prompts)):
         seed = repeat * len(prompts) + index
-        sound = Sound(source_of(prompt), runtime)
+        renderer = Renderer(sound_of(prompt), runtime)
         for name in (name for name in options.searches if (prompt, seed, name) not in done):
             method, budget = name.split(":")
             plan = Plan(method, int(budget), seed, matched=options.model not in CLOSED_FORMS)
-            row = {"prompt": prompt, "seed": seed, "search": name, **run(sound, judges, plan)}
+            row = {"prompt": prompt, "seed": seed, "search": name, **run(renderer, judges, plan)}
             with options.out.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(row) + "\n")
 

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from scipy.stats import sem
 
 from score_audio.evaluation.figures import METHOD_COLOURS
-from score_audio.search import JUDGING_PRICE
+from score_audio.search.methods import JUDGING_PRICE
 from score_audio.settings import METHODS
 
 BASELINE = "best-of-n:16"

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from diffusers import DDIMScheduler
 from torch import Tensor
 
-from score_audio.ezaudio.source import guide
+from score_audio.diffusion.guidance import guide
 from score_audio.ezaudio.text import MAX_TOKENS
 from score_audio.settings import Sampling
 

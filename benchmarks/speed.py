@@ -21,22 +21,24 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import ClapConfig, ClapModel
 
 from score_audio import mini, settings
-from score_audio.audio import Clip
-from score_audio.composite import composite, single, standardize
-from score_audio.ezaudio.model import load_ezaudio
-from score_audio.ezaudio.source import EzAudioSource
-from score_audio.ezaudio.transformer import multiply
+from score_audio.audio.clip import Clip
+from score_audio.diffusion.solvers import Meter
+from score_audio.diffusion.source import Sound
+from score_audio.ezaudio.model import EzAudio, load_ezaudio
+from score_audio.ezaudio.transformer import Sizes, multiply
 from score_audio.rewards.aesthetics import Aesthetics
 from score_audio.rewards.aqa import Aqa
 from score_audio.rewards.clap import Clap
+from score_audio.rewards.composite import composite, single, standardize
 from score_audio.rewards.judge import Judge
-from score_audio.runtime import Runtime
-from score_audio.search import search
+from score_audio.runtime.devices import Runtime
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import Plan, Sampling
-from score_audio.sound import Sound
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.checkpoints import make_checkpoint
+from support.toys import with_texts
 
 PROMPT, PROMPT_TOKENS = "a dog barking", 12
 
@@ -87,8 +89,7 @@ def untrained_clap(folder: Path, runtime: Runtime) -> Clap:
     return Clap(folder, runtime)
 
 
-def step_flops(source: EzAudioSource) -> float:
-    sizes, frames = source.model.transformer.module.sizes, source.shape[1]
+def step_flops(sizes: Sizes, frames: int) -> float:
     width, blocks = sizes.width, 2 * sizes.depth + 1
     both_branches = 4 * width**2 + 3 * width * sizes.hidden + 2 * frames * width
     prompted_branch = width**2 + (1 + sizes.heads) * PROMPT_TOKENS * width
@@ -107,10 +108,11 @@ def matrix_job(device: torch.device, dtype: torch.dtype) -> Job:
     return Job(run, count, 2 * side**3)
 
 
-def our_jobs(source: EzAudioSource, judges: list[Judge], takes: int) -> dict[str, Job]:
-    runtime, steps = source.model.runtime, range(min(source.sampling.steps, 10))
-    x = torch.randn(min(takes, runtime.batch_size(source.advance_bytes)), *source.shape)
-    latents = x[: runtime.batch_size(source.decode_bytes)]
+def our_jobs(model: EzAudio, sound: Sound, judges: list[Judge], takes: int) -> dict[str, Job]:
+    runtime, source, steps = model.runtime, sound.source, range(min(sound.steps, 10))
+    flops = step_flops(model.transformer.module.sizes, source.shape[1])
+    x = torch.randn(min(takes, runtime.batch_size(source.working_bytes.advance)), *source.shape)
+    latents = x[: runtime.batch_size(source.working_bytes.decode)]
     with FlopCounterMode(display=False) as counter:
         clip = Clip(source.decode(x[:1])[0], source.sample_rate)
     reward = composite(*(standardize(single(judge)) for judge in judges[:2]), 0.5)
@@ -119,13 +121,13 @@ def our_jobs(source: EzAudioSource, judges: list[Judge], takes: int) -> dict[str
         return Job(lambda: list(judge.score([clip] * takes, [PROMPT] * takes)), takes)
 
     def advance() -> None:
-        source.advance(x, steps, lambda _: torch.randn_like(x), lambda: None)
+        source.advance(x, steps, lambda _: torch.randn_like(x), Meter())
 
     return {
-        "guided step": Job(advance, len(x) * len(steps), step_flops(source)),
+        "guided step": Job(advance, len(x) * len(steps), flops),
         "decode": Job(lambda: source.decode(latents), len(latents), counter.get_total_flops()),
         **{judge.title: scoring(judge) for judge in judges},
-        "search": Job(lambda: search(Sound(source, runtime), reward, Plan("best-of-n", takes))),
+        "search": Job(lambda: search(Renderer(sound, runtime), reward, Plan("best-of-n", takes))),
     }
 
 
@@ -151,11 +153,11 @@ def measure(size: str, folder: Path, runtime: Runtime, options: argparse.Namespa
     model = load_ezaudio(make_checkpoint(size, folder), runtime, options.precision, options.compile)
     transformer = model.transformer.module
     texts = [torch.randn(1, n, transformer.sizes.text_width) for n in (PROMPT_TOKENS, 1)]
-    source = EzAudioSource(model, texts, Sampling(steps=steps), PROMPT, "")
+    sound = with_texts(model, texts, Sampling(steps=steps), PROMPT).sound
     judges = [untrained_clap(folder / "clap", runtime), Aesthetics(runtime)]
     judges += [Aqa(options.aqa, runtime)] if options.aqa else []
 
-    ours, theirs = our_jobs(source, judges, takes), {}
+    ours, theirs = our_jobs(model, sound, judges, takes), {}
     peaks = {name: peak_bytes(job, device) for name, job in ours.items()}  # also warms up
     if options.authors:
         original = Original(options.authors, size, folder, [text.to(device) for text in texts])

@@ -1,6 +1,7 @@
 """Time and memory on mini-2: at ten times the usual size, and over a long queue."""
 
 import argparse
+import os
 import random
 import subprocess
 import sys
@@ -36,8 +37,12 @@ COMMANDS = {
 def measure(command: str, folder: Path) -> str:
     start, peak = time.perf_counter(), 0
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    empty_store = os.environ | {"SCORE_AUDIO_STORE": tempfile.mkdtemp(dir=folder)}
     with psutil.Popen(
-        [sys.executable, "-m", "score_audio", *command.split()], cwd=folder, **quiet
+        [sys.executable, "-m", "score_audio", *command.split()],
+        cwd=folder,
+        env=empty_store,
+        **quiet,
     ) as run:
         while run.poll() is None:
             peak = max(peak, run.memory_info().rss)

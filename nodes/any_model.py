@@ -4,11 +4,13 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..score_audio.prompts import remarks_on
-from ..score_audio.sound import Sound
+from ..score_audio.rewards.prompts import remarks_on
+from ..score_audio.runtime.keys import digest
+from ..score_audio.settings import check_prompt
 from . import host, wires
-from .native import NativeSource
-from .signatures import signature
+from .behind import conditioning_of, files_behind
+from .graph import upstream
+from .native import HostModel
 from .wires import CATEGORY, SoundWire
 
 
@@ -42,11 +44,12 @@ class DescribeAnySound(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, prompt: str | None) -> bool | str:
-        return wires.prompt_problem(prompt)
+        return wires.problem_with(check_prompt, prompt)
 
     @classmethod
-    def execute(cls, **inputs: Any) -> io.NodeOutput:
-        graph = signature(cls.hidden.dynprompt, cls.hidden.unique_id)
-        source = NativeSource(**inputs, graph=graph)
-        host.show_status(" ".join(remarks_on(source.prompt)) or "Done")
-        return io.NodeOutput(Sound(source, host.runtime()))
+    def execute(cls, prompt: str, **inputs: Any) -> io.NodeOutput:
+        graph, texts = upstream(cls.hidden.dynprompt, cls.hidden.unique_id)
+        exact = digest([files_behind(texts), conditioning_of(inputs["guider"], inputs["sigmas"])])
+        sound = HostModel(**inputs).sound(prompt, graph, exact)
+        host.show_status(" ".join(remarks_on(sound.recipe.prompt)) or "Done")
+        return io.NodeOutput(sound)

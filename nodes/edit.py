@@ -5,9 +5,11 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..score_audio import settings
+from ..score_audio.diffusion.source import Sound
+from ..score_audio.editing import edited
 from ..score_audio.errors import ScoreError
+from ..score_audio.export.delivery import fit_delivery
 from ..score_audio.settings import EDITS, Extend, Loop, Replace, Vary
-from ..score_audio.sound import Sound
 from . import host, wires
 from .export import deliveries_after
 from .wires import CATEGORY, Audio, SoundWire, limits
@@ -110,7 +112,7 @@ class EditSound(io.ComfyNode):
             del mode["level"]
         edit = EDITS[mode.pop("mode")](**{k: v for k, v in mode.items() if v is not None})
         for delivery in deliveries_after(cls.hidden.prompt, cls.hidden.unique_id):
-            delivery.fitted(clip.origin, len(clip.samples), isinstance(edit, Loop))
-        edited = sound.edited(clip, edit, name)
+            fit_delivery(delivery, clip.origin, len(clip.samples), isinstance(edit, Loop))
+        sound = edited(sound, clip, edit, name)
         host.runtime().finish()
-        return io.NodeOutput(edited)
+        return io.NodeOutput(sound)

@@ -11,8 +11,9 @@ from ..score_audio import settings
 from ..score_audio.errors import ScoreError
 from ..score_audio.export.writer import export, subfolder
 from ..score_audio.settings import AUTO, Delivery
-from ..score_audio.takes import Take, Takes
-from . import host
+from ..score_audio.takes.ranking import Ranking
+from ..score_audio.takes.take import Scored
+from . import host, wires
 from .wires import CATEGORY, TakesWire, limits
 
 NODE_ID = "SCORE_ExportTakes"
@@ -58,15 +59,13 @@ def deliveries_after(graph: dict[str, Any], sound: str) -> Iterator[Delivery]:
             yield _delivery(format, rate)
 
 
-def _select(takes: Takes, which: str) -> list[Take]:
+def _select(takes: Ranking, which: str) -> list[Scored]:
     if which == CHOSEN:
         return [takes.chosen]
     if which == VARIATIONS:
         if not takes.variations:
             raise ScoreError("Audition Takes chooses the variations. Wire takes through it.")
         return list(takes.variations)
-    if not takes.whole:
-        raise ScoreError('Only the picked take was rebuilt. Press "Search again" in its panel.')
     return takes.usable
 
 
@@ -122,15 +121,12 @@ class ExportTakes(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, folder: str | None) -> bool | str:
-        try:
-            return folder is None or bool(subfolder(Path(), folder))  # None comes by wire
-        except ScoreError as error:
-            return str(error)
+        return wires.problem_with(lambda typed: subfolder(Path(), typed), folder)
 
     @classmethod
     def execute(
         cls,
-        takes: Takes,
+        takes: Ranking,
         which: str,
         folder: str,
         format: str,

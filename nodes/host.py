@@ -3,6 +3,7 @@
 import os
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import comfy.model_management as memory
 import folder_paths
@@ -12,8 +13,11 @@ from comfy.utils import ProgressBar
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
+from ..score_audio.diffusion.source import Sound
 from ..score_audio.errors import ScoreError
-from ..score_audio.runtime import Module, Placed, Runtime
+from ..score_audio.runtime.devices import Module, Placed, Runtime
+from ..score_audio.runtime.store import Store, open_store
+from ..score_audio.search.rendering import Renderer
 
 MODEL_KINDS = ("ezaudio", "clap", "audiobox", "aqa", "score_statistics")
 
@@ -37,6 +41,12 @@ def model_path(kind: str, name: str) -> Path:
 def without_folders(text: str) -> str:
     """Files as the user knows them, from the input folder down."""
     return text.replace(f"{Path(folder_paths.get_input_directory())}{os.sep}", "")
+
+
+def running_graph() -> dict[str, Any]:
+    """For fingerprint_inputs, which the host gives an empty graph."""
+    running, _ = PromptServer.instance.prompt_queue.get_current_queue_volatile()
+    return running[0][2] if running else {}
 
 
 def show_status(text: str) -> None:
@@ -104,3 +114,12 @@ class HostRuntime(Runtime):
 @cache
 def runtime() -> HostRuntime:
     return HostRuntime()
+
+
+def store() -> Store:
+    """In a system folder of the user folder, which the host never serves."""
+    return open_store(Path(folder_paths.get_system_user_directory("score_audio")))
+
+
+def renderer(sound: Sound) -> Renderer:
+    return Renderer(sound, runtime(), store())

@@ -5,10 +5,10 @@ from pathlib import Path, PureWindowsPath
 import folder_paths
 from comfy_api.latest import io
 
+from ..score_audio.audio.reading import is_audio, read_audio
 from ..score_audio.errors import ScoreError
-from ..score_audio.imported import find_files, stamp
-from ..score_audio.picks import digest
-from ..score_audio.reading import is_audio, read_audio
+from ..score_audio.runtime.keys import digest, stamp
+from ..score_audio.takes.imported import find_files
 from . import host, wires
 from .wires import CATEGORY
 
@@ -59,10 +59,7 @@ class LoadRecordings(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, path: str | None) -> bool | str:
-        try:
-            return path is None or bool(_located(path))  # None comes by wire
-        except ScoreError as error:
-            return str(error)
+        return wires.problem_with(_located, path)
 
     @classmethod
     def fingerprint_inputs(cls, path: str | None) -> str:

@@ -1,4 +1,4 @@
-"""One of ComfyUI's own audio models, with its guider, sampler and sigmas bound: a Source."""
+"""One of ComfyUI's own audio models, with its guider, sampler and sigmas bound."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,18 +8,22 @@ from inspect import signature
 from itertools import pairwise
 from typing import Any
 
-import comfy.model_management as memory
 import comfy.sample
 import torch
 import torch.nn.functional as F
 from comfy.k_diffusion import sampling as k_diffusion
+from comfy.model_patcher import create_model_options_clone
 from comfy.model_sampling import CONST
+from comfy.patcher_extension import WrappersMP, add_wrapper
 from comfy.samplers import ksampler
 from comfy_extras.nodes_audio import vae_decode_audio
 from torch import Tensor
 
-from ..score_audio.audio import Clip, check_size
-from ..score_audio.diffusion import Source, State, StepNoise
+from ..score_audio.audio.clip import Clip, check_size
+from ..score_audio.diffusion.noise import State, StepNoise
+from ..score_audio.diffusion.recipe import HostGraph, Recipe
+from ..score_audio.diffusion.solvers import Meter
+from ..score_audio.diffusion.source import Sound, Source
 from ..score_audio.errors import ScoreError, require_count
 from ..score_audio.settings import STEPS, check_prompt
 
@@ -36,26 +40,14 @@ TITLES = {
 }
 
 
-class NativeSource(Source):
-    """Takes run one at a time, since ACE-Step 1.5 and some model patches mix a batch's rows."""
-
-    advance_bytes = decode_bytes = 2**62  # so that an automatic batch is one take
-
+class HostModel:
     def __init__(
-        self,
-        guider: Any,
-        sampler: Any,
-        sigmas: Tensor,
-        latent: dict[str, Any],
-        vae: Any,
-        prompt: str,
-        graph: str,
+        self, guider: Any, sampler: Any, sigmas: Tensor, latent: dict[str, Any], vae: Any
     ) -> None:
-        """`graph` identifies all that is upstream: the weights, LoRAs, patches and conditioning."""
         self.guider, self.sampler, self.sigmas, self.vae = guider, sampler, sigmas.float(), vae
-        self.prompt, self.model = check_prompt(prompt), guider.model_patcher.model
-        title = TITLES.get(type(self.model).__name__, type(self.model).__name__)
-        self.shape = _latent_shape(guider.model_patcher, title, latent, vae)
+        self.model = guider.model_patcher.model
+        self.title = TITLES.get(type(self.model).__name__, type(self.model).__name__)
+        self.shape = _latent_shape(guider.model_patcher, self.title, latent, vae)
         self.sample_rate = getattr(vae, "audio_sample_rate_output", vae.audio_sample_rate)
         self.samples: int | None = None  # all that the VAE gives
         check_size("The latent", 2, self.shape[-1] * vae.upscale_ratio, vae.audio_sample_rate)
@@ -65,46 +57,43 @@ class NativeSource(Source):
         shares = [1 - sigma if is_flow else 1 for sigma in listed]
         self.sizes = list(map(math.hypot, shares, listed))  # of the host's x
         self.signal = [share / size for share, size in zip(shares, self.sizes, strict=True)]
-        self.calls_per_step = 1 if math.isclose(getattr(guider, "cfg1", guider.cfg), 1) else 2
-        name, self.is_forkable = _identify(sampler)
-        self.recipe = {"model": title, "sampler": name, "steps": len(listed) - 1, "graph": graph}
+        self.sampler_name, self.is_forkable = _identify(sampler)
 
-    def advance(
-        self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]
-    ) -> State:
+    def sound(self, prompt: str, graph: str, exact: str = "") -> Sound:
+        settings = HostGraph(self.sampler_name, len(self.signal) - 1, graph)
+        recipe = Recipe(check_prompt(prompt), self.title, settings, exact=exact)
+        return Sound(recipe, self.source, generator=self)
+
+    @property
+    def source(self) -> Source:
+        """Takes run one at a time, since ACE-Step 1.5 and some model patches mix a batch's rows."""
+        return Source(
+            self.shape,
+            self.signal,
+            self._advance,
+            self._decode,
+            self.sample_rate,
+            takes_batches=False,
+        )
+
+    def _advance(self, x: Tensor, steps: range, noise: StepNoise, meter: Meter) -> State:
         if steps.stop < len(self.signal) - 1 and not self.is_forkable:
             raise ScoreError(
                 f"EvoSearch has to stop a take halfway and resume it, which the sampler "
-                f"{self.recipe['sampler']} cannot do as it is set up. Use Best-of-N or Refine, or "
+                f"{self.sampler_name} cannot do as it is set up. Use Best-of-N or Refine, or "
                 "a plain euler, euler_ancestral or lcm."
             )
-        ticks = 0
-
-        def tick() -> None:
-            nonlocal ticks
-            memory.throw_exception_if_processing_interrupted()
-            ticks += 1
-            if ticks % len(x) == 0:
-                after_step()
-
-        rows = [self._advance_one(x, row, steps, noise, tick) for row in range(len(x))]
-        return State(*(torch.cat(parts) for parts in zip(*rows, strict=True)))
-
-    def _advance_one(
-        self, batch: Tensor, row: int, steps: range, noise: StepNoise, tick: Callable[[], None]
-    ) -> State:
-        x, sigmas = batch[row : row + 1], self.sigmas[steps.start : steps.stop + 1].clone()
-        done, clean = 0, x
+        sigmas, done, clean = self.sigmas[steps.start : steps.stop + 1].clone(), 0, x
 
         def callback(index: int, estimate: Tensor, *_: object) -> None:
             nonlocal done, clean
             clean = estimate
             while done <= min(index, len(steps) - 1):  # adaptive samplers count their own steps
                 done += 1
-                tick()
+                meter.after_step()
 
         def step_noise(*_: object) -> Tensor:
-            return noise(steps[done - 1])[row : row + 1].to(clean.device)
+            return noise(steps[done - 1]).to(clean.device)
 
         sampler = copy(self.sampler)
         if len(steps) == 1 and not self.is_forkable:
@@ -112,10 +101,11 @@ class NativeSource(Source):
         if self.is_forkable and "noise_sampler" in signature(sampler.sampler_function).parameters:
             sampler.extra_options = sampler.extra_options | {"noise_sampler": step_noise}
         # Other samplers draw their own noise, from a seed that follows from the take.
-        seed = int(noise(steps.start)[row].flatten()[:4].view(torch.int32).abs().sum())
+        seed = int(noise(steps.start).flatten()[:4].view(torch.int32).abs().sum())
         with _seeded(seed, self.guider.model_patcher.load_device):
             inputs = self._as_noise(x, steps.start), torch.zeros_like(x), sampler, sigmas
-            output = self.guider.sample(*inputs, callback=callback, disable_pbar=True, seed=seed)
+            guider = _counting(self.guider, meter)
+            output = guider.sample(*inputs, callback=callback, disable_pbar=True, seed=seed)
         callback(len(steps) - 1, clean)
         # The host hands back x over its share of signal.
         x = self.signal[steps.stop] * self.model.process_latent_in(output).cpu()
@@ -130,18 +120,13 @@ class NativeSource(Source):
         scale = self.schedule.noise_scaling(sigma, torch.ones(1), torch.zeros(1), from_scratch)
         return x * self.sizes[step] / scale
 
-    def decode(self, clean: Tensor) -> Tensor:
-        rows = []
-        for latent in clean.split(1):
-            with _seeded(0, self.vae.device):  # Stable Audio 3's decoder adds noise
-                decoded = vae_decode_audio(
-                    self.vae, {"samples": self.model.process_latent_out(latent)}
-                )
-            rows.append(decoded["waveform"].float().cpu())
-        audio = torch.cat(rows)
+    def _decode(self, clean: Tensor) -> Tensor:
+        with _seeded(0, self.vae.device):  # Stable Audio 3's decoder adds noise
+            decoded = vae_decode_audio(self.vae, {"samples": self.model.process_latent_out(clean)})
+        audio = decoded["waveform"].float().cpu()
         return F.pad(audio, (0, (self.samples or audio.shape[-1]) - audio.shape[-1]))
 
-    def like(self, clip: Clip) -> tuple["NativeSource", Tensor]:
+    def like(self, clip: Clip) -> tuple[Source, Tensor]:
         fitted = copy(self)
         fitted.samples = math.ceil(clip.samples.shape[-1] * self.sample_rate / clip.sample_rate)
         clip = clip if len(clip.samples) == self.vae.output_channels else clip.mono()
@@ -152,7 +137,20 @@ class NativeSource(Source):
         with _seeded(0, self.vae.device):
             latent = self.model.process_latent_in(self.vae.encode(audio.T[None]))[0].float().cpu()
         fitted.shape = tuple(latent.shape)
-        return fitted, latent
+        return fitted.source, latent
+
+
+def _counting(guider: Any, meter: Meter) -> Any:
+    """A copy that counts the model's calls. A sampler such as heun makes two in a step."""
+
+    def count(evaluate: Callable[..., Any], model: Any, conds: list[Any], *others: Any) -> Any:
+        meter.calls += sum(cond is not None for cond in conds)
+        return evaluate(model, conds, *others)
+
+    counting = copy(guider)
+    counting.model_options = create_model_options_clone(guider.model_options)
+    add_wrapper(WrappersMP.CALC_COND_BATCH, count, counting.model_options, is_model_options=True)
+    return counting
 
 
 @contextmanager

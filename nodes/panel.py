@@ -6,10 +6,12 @@ from typing import Any
 
 import folder_paths
 
-from ..score_audio.picks import Pick, key_of
-from ..score_audio.previews import Preview, Previews
-from ..score_audio.prompts import remarks_on
-from ..score_audio.takes import Take, TakeId, Takes
+from ..score_audio.rewards.prompts import remarks_on
+from ..score_audio.takes.media import OwnAudio
+from ..score_audio.takes.picks import Pick
+from ..score_audio.takes.previews import Preview, Previews
+from ..score_audio.takes.ranking import Ranking
+from ..score_audio.takes.take import Scored, TakeId
 from . import host
 
 
@@ -18,30 +20,32 @@ def _previews() -> Previews:
     return Previews(Path(folder_paths.get_temp_directory()) / "score")
 
 
-def describe(takes: Takes, pick: Pick | None, search: str | None) -> dict[str, Any]:
+def describe(takes: Ranking, pick: Pick | None) -> dict[str, Any]:
     previews = {}
     for take, preview in _previews().of(takes):
         previews[take.number] = preview
-        host.runtime().progress("", len(previews), len(takes.usable))  # the panel needs the room
+        host.runtime().progress(
+            "", len(previews), len(takes.usable)
+        )  # no text: it would cover the panel
     numbers = {take.id: take.number for take in takes.ranked}
     in_order = sorted(takes.ranked, key=lambda take: take.number)
     return {
         "prompt": takes.prompt,
-        "sound": key_of(takes),
-        "search": search,
-        "method": takes.plan and takes.plan.method,
-        "recalled": takes.recalled,
-        "whole": takes.whole,
-        "byRank": takes.reward.by_rank,
-        "matcher": takes.reward.matcher,
+        "sound": takes.sound_key,
+        "search": takes.search and takes.search.key,
+        "method": takes.search and takes.search.plan.method,
+        "recalled": bool(takes.search and takes.search.recalled),
+        "byRank": takes.mix.by_rank,
+        "matcher": takes.mix.matcher,
         "remarks": remarks_on(takes.prompt) + takes.remarks,
         "terms": [
-            {"label": label, "shares": [share._asdict() for share in term.shares]}
-            for label, term in zip(takes.reward.labels, takes.reward.terms, strict=True)
+            {"label": column.label, "shares": [share._asdict() for share in column.shares]}
+            for column in takes.mix.columns
         ],
         "takes": [
-            _describe_take(t, numbers, previews.get(t.number)) | {"name": takes.names.get(t.id, "")}
-            for t in in_order
+            _describe_take(take, numbers, previews.get(take.number))
+            | {"name": takes.media.name(take) if isinstance(takes.media, OwnAudio) else ""}
+            for take in in_order
         ],
         "dropped": pick.take if pick and takes.picked is None else None,
         "variations": [take.number for take in takes.variations],
@@ -49,7 +53,7 @@ def describe(takes: Takes, pick: Pick | None, search: str | None) -> dict[str, A
 
 
 def _describe_take(
-    take: Take, numbers: dict[TakeId | str, int], preview: Preview | None
+    take: Scored, numbers: dict[TakeId | str, int], preview: Preview | None
 ) -> dict[str, Any]:
     parent = take.id.parent if isinstance(take.id, TakeId) else None
     return {

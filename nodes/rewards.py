@@ -6,8 +6,8 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..score_audio import settings
-from ..score_audio.calibration import read_calibration
-from ..score_audio.composite import Reward, Statistics, composite, single, standardize
+from ..score_audio.rewards.calibration import read_calibration
+from ..score_audio.rewards.composite import Reward, Statistics, composite, single, standardize
 from . import host
 from .wires import CATEGORY, RewardWire, limits
 

@@ -1,28 +1,26 @@
 """Nodes that give ranked takes: by searching, or from audio made elsewhere."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from comfy_api.latest import io
 
 from ..score_audio import settings
-from ..score_audio.audio import Clip
-from ..score_audio.composite import Reward
+from ..score_audio.audio.clip import Clip
+from ..score_audio.diffusion.source import Sound
 from ..score_audio.errors import ScoreError
-from ..score_audio.imported import ImportedJury, rank_clips
-from ..score_audio.jury import Jury
-from ..score_audio.picks import sound_key
-from ..score_audio.prompts import remarks_on
-from ..score_audio.search import recall, search
+from ..score_audio.rewards.composite import Reward
+from ..score_audio.rewards.prompts import remarks_on
+from ..score_audio.search.driver import search
 from ..score_audio.settings import Evolution, Plan
-from ..score_audio.sound import Sound
-from ..score_audio.takes import TakeId
+from ..score_audio.takes.imported import rank_clips, skipped_notes
+from ..score_audio.takes.media import StoredTakes
 from . import host, wires
+from .graph import picks_after
 from .wires import CATEGORY, Audio, TakesWire, limits
 
-METHODS = {label: name for name, label in settings.METHODS.items()}
+METHOD_BY_LABEL = {label: name for name, label in settings.METHODS.items()}
 
 
 def _evolution_inputs() -> list[io.Input]:
@@ -33,28 +31,28 @@ def _evolution_inputs() -> list[io.Input]:
             default=Evolution.founder_share,
             **limits(settings.FOUNDER_SHARE),
             **share,
-            tooltip="The part of the budget spent on fresh takes, before any are varied.",
+            tooltip="The part of the budget spent on fresh takes, before any have children.",
         ),
         io.String.Input(
             "levels",
             default=", ".join(map(str, Evolution.levels)),
             advanced=True,
-            tooltip="How far formed a take is, from 0 to 1, when it is varied: one number per "
-            "round. Later variations are cheaper and closer to their parent.",
+            tooltip="How far formed a take is, from 0 to 1, when its children fork: one number "
+            "per round. Later children are cheaper and closer to their parent.",
         ),
         io.Int.Input(
             "elites",
             default=Evolution.elites,
             **limits(settings.ELITES),
             advanced=True,
-            tooltip="How many of the best takes are varied in each round.",
+            tooltip="How many of the best takes have children in each round.",
         ),
         io.Float.Input(
             "mutation",
             default=Evolution.mutation,
             **limits(settings.SHARE),
             **share,
-            tooltip="How hard a variation is nudged away from its parent.",
+            tooltip="How hard a child is nudged away from its parent.",
         ),
     ]
 
@@ -74,7 +72,7 @@ class ScoreSampler(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         options = [
             io.DynamicCombo.Option(name, _evolution_inputs() if name == "EvoSearch" else [])
-            for name in METHODS
+            for name in METHOD_BY_LABEL
         ]
         return io.Schema(
             node_id="SCORE_Sampler",
@@ -117,8 +115,14 @@ class ScoreSampler(io.ComfyNode):
                 io.Latent.Output(display_name="latent", tooltip="The best take, undecoded."),
                 TakesWire.Output(display_name="takes", tooltip="Every take, for Audition Takes."),
             ],
-            accept_all_inputs=True,  # Audition Takes passes `held` to its own copy of this node
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
         )
+
+    @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> Any:
+        """Its result also depends on the picks made of it, and on the store having its audio."""
+        picks = picks_after(host.running_graph(), cls.hidden.unique_id)
+        return repr([picks, host.store().losses()])
 
     @classmethod
     def execute(
@@ -130,27 +134,18 @@ class ScoreSampler(io.ComfyNode):
         loudness: str,
         batch_size: int,
         method: dict[str, Any],
-        held: dict[str, Any] | None = None,
-        **_settings_of_other_methods: Any,
     ) -> io.NodeOutput:
-        name = METHODS[method.pop("method")]
-        matched = loudness == wires.MATCHED
+        name, matched = METHOD_BY_LABEL[method.pop("method")], loudness == wires.MATCHED
         plan = Plan(name, takes, seed, matched, _evolution(**method), batch_size or None)
-        # The same graph gives another sound once a file that it loads has changed.
-        if held is None or held["sound"] != sound_key(
-            sound.source.prompt, sound.source.recipe, plan
-        ):
-            found = search(sound, reward, plan)
-        else:
-            found = recall(sound, reward, plan, TakeId.parse(held["take"]), held["alone"])
-        audio = wires.take_as_audio(found, found.best)
-        latent = {"samples": sound.latent(cast(TakeId, found.best.id))[None].clone()}
-        host.show_status(f"Best of {len(found.ranked)}: {found.nfe} calls, {found.nfe_done} new")
-        return io.NodeOutput(audio, latent, found)
-
-
-# Rank Audio is downstream of α, so what the judges said has to outlive the node's output.
-_IMPORTED: ImportedJury = Jury()
+        picks = picks_after(cls.hidden.prompt, cls.hidden.unique_id)
+        found = search(host.renderer(sound), reward, plan, picks)
+        assert found.search and isinstance(found.media, StoredTakes)
+        calls = (
+            f"Best of {len(found.ranked)}: {found.search.nfe} calls, {found.search.nfe_done} new"
+        )
+        host.show_status(". ".join([calls, *found.notes]))
+        latent = {"samples": found.media.latent(found.best)[None]}
+        return io.NodeOutput(wires.take_as_audio(found, found.best), latent, found)
 
 
 class RankAudio(io.ComfyNode):
@@ -215,8 +210,8 @@ class RankAudio(io.ComfyNode):
         if not given:
             raise ScoreError(" ".join([*skipped, "Wire in some audio to rank, or unmute it."]))
         matched = loudness[0] == wires.MATCHED
-        found = rank_clips(given, prompt[0], reward[0], matched, _IMPORTED, skipped.append)
-        found = replace(found, skipped=tuple(map(host.without_folders, skipped)))
+        found = rank_clips(given, prompt[0], reward[0], matched, host.store(), skipped.append)
+        found = found.noting(*map(host.without_folders, skipped_notes(skipped)))
         remarks = remarks_on(found.prompt) + found.remarks
         host.show_status(" ".join(remarks) or f"Ranked {len(found.ranked)} clips")
         return io.NodeOutput(wires.take_as_audio(found, found.best), found)

@@ -1,24 +1,26 @@
 """Nodes that load EzAudio, describe a sound and make one plain take of it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 from comfy_api.latest import io
 
-from ..score_audio import mini, settings
+from ..score_audio import settings
+from ..score_audio.diffusion.source import Sound
 from ..score_audio.errors import ScoreError
-from ..score_audio.prompts import remarks_on, require_english
-from ..score_audio.settings import Sampling
-from ..score_audio.sound import Sound
-from ..score_audio.takes import TakeId
+from ..score_audio.models import MODELS, named_model
+from ..score_audio.rewards.prompts import remarks_on, require_english
+from ..score_audio.settings import Sampling, check_prompt
+from ..score_audio.takes.take import TakeId
 from . import host, wires
 from .wires import CATEGORY, ModelWire, SoundWire, limits
 
 if TYPE_CHECKING:
     from ..score_audio.ezaudio.model import EzAudio
 
-BUILT_IN = {"EzAudio-L": "l", "EzAudio-XL": "xl", **{name: name for name in mini.GENERATORS}}
+BUILT_IN = {model.title: name for name, model in MODELS.items()}
 # The values that leave a setting to the model and the edit, as leaving out a flag does.
 _MODELS_OWN = {"seconds": 0, "steps": 0, "guidance": 0, "rescale": -1}
 
@@ -80,7 +82,7 @@ class LoadEzAudio(io.ComfyNode):
         named = BUILT_IN.get(model) or host.model_path("ezaudio", model)
         loaded = load_ezaudio(named, host.runtime(), precision, compile)
         host.runtime().finish()
-        if named in mini.GENERATORS:
+        if named_model(named).is_mini:
             host.show_status("Mini model: ten sounds, rough audio")
         return io.NodeOutput(loaded)
 
@@ -92,7 +94,7 @@ class DescribeSound(io.ComfyNode):
             node_id="SCORE_DescribeSound",
             display_name="Describe Sound",
             category=CATEGORY,
-            description="Says what to make. Its takes are remembered until something here changes.",
+            description="Says what to make. Its takes are kept, so none is made twice.",
             inputs=[
                 ModelWire.Input("model", tooltip="From Load EzAudio."),
                 io.String.Input(
@@ -149,7 +151,7 @@ class DescribeSound(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, prompt: str | None) -> bool | str:
-        return wires.prompt_problem(prompt)
+        return wires.problem_with(check_prompt, prompt)
 
     @classmethod
     def execute(cls, model: "EzAudio", prompt: str, avoid: str, **sampling: Any) -> io.NodeOutput:
@@ -157,10 +159,11 @@ class DescribeSound(io.ComfyNode):
 
         require_english(prompt, avoid)
         asked = {name: value for name, value in sampling.items() if value != _MODELS_OWN.get(name)}
-        source = describe(model, prompt, asked, avoid)
-        used = f"{source.seconds:g} s, {source.sampling.steps} steps"
-        host.show_status(" ".join(remarks_on(prompt, avoid)) or used)
-        return io.NodeOutput(Sound(source, host.runtime()))
+        sound = describe(model, prompt, asked, avoid)
+        used = replace(model.defaults, **asked)
+        summary = f"{used.seconds:g} s, {used.steps} steps"
+        host.show_status(" ".join(remarks_on(prompt, avoid)) or summary)
+        return io.NodeOutput(sound)
 
 
 class SampleSound(io.ComfyNode):
@@ -177,9 +180,9 @@ class SampleSound(io.ComfyNode):
 
     @classmethod
     def execute(cls, sound: Sound, seed: int) -> io.NodeOutput:
-        latent = sound.latent(TakeId(seed, 0))
+        latent = host.renderer(sound).latent(TakeId(seed, 0))
         host.runtime().finish()
-        return io.NodeOutput({"samples": latent[None].clone()})
+        return io.NodeOutput({"samples": latent[None]})
 
 
 class DecodeSound(io.ComfyNode):
@@ -210,8 +213,8 @@ class DecodeSound(io.ComfyNode):
                 f"{list(sound.source.shape)}. Wire in the sound that it was sampled from."
             )
         matched = loudness == wires.MATCHED
-        decoded = sound.decode(list(latents.cpu().float()))
-        clips = [sound.source.deliver(clip, matched) for clip in decoded]
+        decoded = host.renderer(sound).decode(list(latents.cpu().float()))
+        clips = [sound.finish.deliver(clip, matched) for clip in decoded]
         host.runtime().finish()
         waveform = torch.stack([clip.samples for clip in clips])
         return io.NodeOutput({"waveform": waveform, "sample_rate": sound.source.sample_rate})

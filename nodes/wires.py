@@ -1,5 +1,6 @@
 """The wire types, and the inputs and conversions that several nodes share."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,13 +11,15 @@ from comfy_api.latest import io
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from ..score_audio import settings
-from ..score_audio.audio import Clip
-from ..score_audio.composite import loudness_name
+from ..score_audio.audio.clip import Clip
+from ..score_audio.audio.reading import read_audio
+from ..score_audio.diffusion.recipe import SourceName
 from ..score_audio.errors import ScoreError
-from ..score_audio.imported import stamp
-from ..score_audio.picks import source_name
-from ..score_audio.reading import read_audio
-from ..score_audio.takes import Take, Takes
+from ..score_audio.rewards.composite import loudness_name
+from ..score_audio.runtime.keys import stamp
+from ..score_audio.takes.picks import take_name
+from ..score_audio.takes.ranking import Ranking
+from ..score_audio.takes.take import Scored
 
 CATEGORY = "audio/SCORE"
 
@@ -56,7 +59,7 @@ def _read(path: Path, version: str) -> Audio:
     return as_audio(read_audio(path))
 
 
-def as_audio(clip: Clip, name: str | None = None) -> Audio:
+def as_audio(clip: Clip, name: SourceName | None = None) -> Audio:
     """A copy, since other packs' nodes may write into what they are given."""
     waveform = clip.samples[None].clone(memory_format=torch.contiguous_format)
     if name or clip.origin:
@@ -64,11 +67,11 @@ def as_audio(clip: Clip, name: str | None = None) -> Audio:
     return {"waveform": waveform, "sample_rate": clip.sample_rate}
 
 
-def take_as_audio(takes: Takes, take: Take) -> Audio:
-    return as_audio(takes.audio(take), source_name(takes, take))
+def take_as_audio(takes: Ranking, take: Scored) -> Audio:
+    return as_audio(takes.audio(take), take_name(takes, take))
 
 
-def named_clips(audio: Audio) -> list[tuple[Clip, str | None]]:
+def named_clips(audio: Audio) -> list[tuple[Clip, SourceName | None]]:
     """Each clip with its origin, and the generated take that it is, unless a node changed it."""
     waveform = audio["waveform"]
     if waveform.dim() != 3:
@@ -110,9 +113,11 @@ def loudness_input(tooltip: str) -> io.Input:
     return io.Combo.Input("loudness", [MATCHED, loudness_name(False)], tooltip=tooltip)
 
 
-def prompt_problem(prompt: str | None) -> bool | str:
-    """For validate_inputs, which sees None where the prompt comes by wire."""
+def problem_with(check: Callable[[str], object], text: str | None) -> bool | str:
+    """For validate_inputs, which sees None where the text comes by wire."""
     try:
-        return prompt is None or bool(settings.check_prompt(prompt))
+        if text is not None:
+            check(text)
     except ScoreError as error:
         return str(error)
+    return True

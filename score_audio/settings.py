@@ -1,12 +1,11 @@
 """What users can set, with its defaults and limits. Light to import, for the nodes and --help."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import ClassVar, Final, Literal, get_args
 
 from .errors import ScoreError, require_count, require_range
-from .origin import Origin
 
 SECONDS = (0.5, 10)
 STEPS = (1, 200)
@@ -49,7 +48,6 @@ OPTIONAL_METRICS = ("fd", "is", "aqa")
 ENCODINGS = ("wav24", "wav16", "wav32f", "flac24", "flac16")
 # These are written only to keep the format of a user's file.
 _SOURCE_ENCODINGS = [k + d for k in ("wav", "aiff") for d in ("8", "16", "24", "32", "32f", "64f")]
-_FLAC_CHANNELS, _FLAC_RATE = 8, 655_350
 AUTO: Final = "auto"
 
 _UNREADABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
@@ -219,23 +217,3 @@ class Delivery:
     @property
     def bits(self) -> int:
         return int(self.depth.removesuffix("f"))
-
-    def fitted(self, origin: Origin | None, channels: int, loops: bool) -> "Delivery":
-        """With nothing left to auto. A format that cannot hold such audio is refused."""
-        fitted = self
-        if self.encoding == AUTO:
-            fitted = replace(fitted, encoding=origin.encoding if origin else ENCODINGS[0])
-            if loops:
-                fitted = replace(fitted, encoding=f"wav{fitted.depth}")
-        if self.sample_rate == AUTO:
-            fitted = replace(fitted, sample_rate=None if origin else DELIVERY_RATE)
-        if fitted.container == "flac":
-            if loops or (origin and origin.loop_spans):
-                raise ScoreError("FLAC has no place for loop points. Export a loop as WAV.")
-            if channels > _FLAC_CHANNELS:
-                raise ScoreError(
-                    f"FLAC holds at most {_FLAC_CHANNELS} channels, not {channels}. Use WAV."
-                )
-            if origin and fitted.sample_rate is None and origin.sample_rate > _FLAC_RATE:
-                raise ScoreError(f"FLAC holds at most {_FLAC_RATE} Hz. Use WAV, or a lower rate.")
-        return fitted

@@ -20,6 +20,19 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group("host" if with_host else "library"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_real_store(tmp_path_factory):
+    os.environ["SCORE_AUDIO_STORE"] = str(tmp_path_factory.mktemp("store"))
+    os.environ.pop("SCORE_AUDIO_STORE_GB", None)
+
+
+@pytest.fixture(autouse=True)
+def store_folder(tmp_path_factory, monkeypatch):
+    """Each test's commands and API calls start with an empty store."""
+    monkeypatch.setenv("SCORE_AUDIO_STORE", str(folder := tmp_path_factory.mktemp("store")))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """A folder with esc10/, ezaudio/samples/ and audiocaps/, which are not ours to ship."""

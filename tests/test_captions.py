@@ -1,7 +1,7 @@
 import pytest
 
-from score_audio.captions import AudioFolder, Caption, read_captions
 from score_audio.errors import ScoreError
+from score_audio.evaluation.captions import AudioFolder, Caption, read_captions
 
 WANTED = [("a.wav", "A dog barks, twice"), ("b.wav", "Café noise")]
 

@@ -12,6 +12,7 @@ from support.toys import RUNTIME
 from score_audio import mini
 from score_audio.errors import ScoreError
 from score_audio.ezaudio.model import load_ezaudio
+from score_audio.models import MODELS
 from score_audio.rewards.clap import Clap
 
 
@@ -90,7 +91,7 @@ def test_a_missing_tensor_is_named(released):
 
 def test_a_clap_folder_must_be_whole_and_must_be_clap(tmp_path):
     folder = shutil.copytree(mini.CLAP, tmp_path / "clap")
-    shutil.copy(mini.GENERATORS["mini"], folder / "model.safetensors")
+    shutil.copy(MODELS["mini"].file, folder / "model.safetensors")
     with pytest.raises(ScoreError, match="cannot be read as a CLAP model"):
         Clap(folder, RUNTIME)
     (folder / "tokenizer.json").unlink()

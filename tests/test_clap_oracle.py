@@ -12,7 +12,7 @@ import transformers
 from support.needs import missing
 from support.toys import RUNTIME, noise
 
-from score_audio.reading import read_audio
+from score_audio.audio.reading import read_audio
 from score_audio.rewards.clap import Clap
 
 PROMPTS = ["a dog barking in the distance", "Rain on a tin roof, then thunder."]

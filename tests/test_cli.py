@@ -16,11 +16,12 @@ from support.files import save
 from support.recordings import esc10
 from support.toys import noise, tone
 
+import score_audio
 from score_audio import mini
+from score_audio.audio.loudness import loudness
+from score_audio.audio.reading import read_audio
 from score_audio.cli import main
 from score_audio.export.metadata import read_record
-from score_audio.loudness import loudness
-from score_audio.reading import read_audio
 
 
 @pytest.fixture
@@ -71,9 +72,11 @@ def test_generate_writes_ranked_takes_that_rank_and_replay_agree_with(cli, tmp_p
     for take in takes:
         assert again[take["file"]] == pytest.approx(take["scores"], abs=0.05)
 
-    replayed = cli(f"replay out/{takes[0]['file']} --out again").out.strip()
     original = read_audio(tmp_path / "out" / takes[0]["file"])
-    assert (read_audio(tmp_path / replayed).samples - original.samples).abs().max() < 2e-3
+    for tolerance in (0, 2e-3):  # from the store, then rendered again
+        replayed = cli(f"replay out/{takes[0]['file']} --out again").out.strip()
+        assert (read_audio(tmp_path / replayed).samples - original.samples).abs().max() <= tolerance
+        cli("store clear")
 
 
 def test_a_second_run_in_one_folder_loses_nothing(cli, tmp_path):
@@ -85,6 +88,44 @@ def test_a_second_run_in_one_folder_loses_nothing(cli, tmp_path):
     assert (
         json.loads((tmp_path / "out/takes.json").read_text())["takes"][0]["file"] == "rain_02.wav"
     )
+
+
+def test_ctrl_c_writes_the_takes_so_far_and_the_same_command_goes_on(cli, tmp_path, monkeypatch):
+    command = "generate rain --model mini --method best-of-n --takes 6 --steps 2 --seconds 0.5"
+    command += " --batch-size 1 --out"
+
+    def interrupt(_, stage, done, total):
+        if (stage, done) == ("Making takes", 7):  # in the fourth take
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("score_audio.cli.terminal._TerminalRuntime.progress", interrupt)
+        assert "goes on from here" in cli(f"{command} part", 130).err
+    assert "(stopped)" in cli("store list").out
+    assert "24 denoiser calls, 12 of them new" in cli(f"{command} whole").err
+    part, whole = (json.loads((tmp_path / n / "takes.json").read_text()) for n in ("part", "whole"))
+    assert (part["finished"], whole["finished"]) == (False, True)
+    files = {take["take"]: tmp_path / "whole" / take["file"] for take in whole["takes"]}
+    assert sorted(take["take"] for take in part["takes"]) == ["0:0", "0:1", "0:2"]
+    for take in part["takes"]:
+        written = read_audio(tmp_path / "part" / take["file"])
+        assert written.samples.equal(read_audio(files[take["take"]]).samples)
+
+
+def test_the_store_is_shown_listed_and_cleared(cli, store_folder):
+    assert "takes    0" in cli("store").out
+    assert list(store_folder.iterdir()) == []
+    small = {"model": "mini", "takes": 2, "steps": 1, "seconds": 0.5}
+    score_audio.generate("[red]rain", **small, seed=7)[1].pick()
+    score_audio.generate("sea waves", **small)
+    assert "searches 2\ntakes    4\npicks    1" in cli("store").out
+    latest, earlier = (line.split()[2:] for line in cli("store LIST").out.splitlines()[2:])
+    assert latest == ["mini", "Refine", "2", "0", "2", "sea", "waves"]
+    assert (earlier[-2][:2], earlier[-1]) == ("7:", "[red]rain")
+    assert "Picked takes stay" in cli("store clear").err
+    assert "searches 1\ntakes    1\npicks    1" in cli("store").out
+    cli("store clear --picks")
+    assert "searches 0\ntakes    0\npicks    0" in cli("store").out
 
 
 def test_evosearch_runs_on_a_released_layout_within_its_budget(cli, checkpoint, tmp_path):
@@ -123,6 +164,7 @@ def test_edit_writes_files_that_replay(cli, tmp_path, mode, seconds):
     if "vary" not in mode:
         assert edit.samples[:, 9000:16_000].equal(source.samples[:, 9000:16_000])
     assert (b"smpl" in (tmp_path / "out/in_01.wav").read_bytes()[:8000]) == ("loop" in mode)
+    cli("store clear")
     again = cli("replay out/in_01.wav --source in.wav --out again").out.strip()
     assert (read_audio(tmp_path / again).samples - edit.samples).abs().max() < 5e-3
 

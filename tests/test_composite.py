@@ -5,8 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.toys import FormulaJudge, mixed, toy_judges
 
-from score_audio.composite import Statistics, best_first, composite, ranks, single, standardize
 from score_audio.errors import ScoreError
+from score_audio.rewards.composite import (
+    Statistics,
+    best_first,
+    composite,
+    ranks,
+    single,
+    standardize,
+)
 
 CLAP, PQ = (single(judge) for judge in toy_judges())
 CE = single(FormulaJudge("ce", None))
@@ -14,7 +21,7 @@ CE = single(FormulaJudge("ce", None))
 
 def rewards(reward, rows):
     scores = np.array(rows, dtype=float)
-    return reward.combine(reward.parts(scores, scores)).tolist()
+    return list(map(reward.mix.combine, reward.parts(scores, scores).tolist()))
 
 
 def test_the_papers_equations():

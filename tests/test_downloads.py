@@ -16,12 +16,13 @@ import pytest
 from huggingface_hub import constants
 from support.toys import RUNTIME
 
-from score_audio import download, mini
+from score_audio import mini
 from score_audio.errors import ScoreError
 from score_audio.ezaudio.model import load_ezaudio
-from score_audio.hub import find_file, find_folder
 from score_audio.rewards import aqa
-from score_audio.runtime import Runtime
+from score_audio.runtime import download
+from score_audio.runtime.devices import Runtime
+from score_audio.runtime.hub import find_file, find_folder
 
 SIZE = 6 * 2**20
 
@@ -201,7 +202,7 @@ import json, huggingface_hub
 from score_audio.errors import ScoreError
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.rewards.clap import Clap
-from score_audio.runtime import Runtime
+from score_audio.runtime.devices import Runtime
 
 class Watching(Runtime):
     shown = []

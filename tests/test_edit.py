@@ -10,45 +10,53 @@ import soundfile
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.toys import RUNTIME, FormulaJudge, noise, tone
+from support.toys import RUNTIME, FormulaJudge, editing, noise, tone, with_texts
 from wavinfo import WavInfoReader
 
-from score_audio.audio import Clip
-from score_audio.composite import single
-from score_audio.diffusion import keyed_noise
-from score_audio.edit.blend import Spread, TopBand, crossfade
+import score_audio
+from score_audio.audio.clip import Clip
+from score_audio.audio.reading import read_audio
+from score_audio.diffusion.noise import keyed_noise
+from score_audio.diffusion.recipe import SourceName
+from score_audio.editing.blend import Spread, TopBand, crossfade
 from score_audio.errors import ScoreError
-from score_audio.export.replay import replay
 from score_audio.export.writer import export
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
-from score_audio.picks import sketch, source_name
-from score_audio.reading import read_audio
-from score_audio.search import search
+from score_audio.rewards.composite import single
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import Delivery, Extend, Loop, Plan, Replace, Sampling, Vary
-from score_audio.sound import Sound
-from score_audio.takes import TakeId
+from score_audio.takes.picks import take_name
+from score_audio.takes.take import TakeId
+from score_audio.takes.variations import sketch
 
 pytestmark = pytest.mark.edit
 
 FIRST = TakeId(0, 0)
+ONE_NAME = SourceName("one name, so one noise", "")
 ANY_REWARD = single(FormulaJudge("x", lambda x: x.std()))
 
 
 @pytest.fixture(scope="module")
 def rain(mini_model):
-    source = describe(mini_model, "rain falling", Sampling(seconds=2, steps=4, guidance=3))
+    sampling = Sampling(seconds=2, steps=4, guidance=3)
+    texts = describe(mini_model, "rain falling", sampling).generator.encoded()
 
     def sound(**changes):
-        sampling = replace(source.sampling, **changes)
-        return Sound(type(source)(mini_model, source.encoded, sampling, source.prompt, ""), RUNTIME)
+        return with_texts(mini_model, texts, replace(sampling, **changes), "rain falling")
 
     return sound
 
 
 def made(sound, recording, edit, take=FIRST):
-    edited = sound.edited(recording, edit, "one name, so one noise")
-    return edited.source.deliver(edited.clip(take), matched=True)
+    edited = editing(sound, recording, edit, ONE_NAME)
+    return edited.sound.finish.deliver(edited.clip(take), matched=True)
+
+
+def hole_of(edit):
+    region = edit.sound.finish.region
+    return slice(region.hole.start - region.window.start, region.hole.stop - region.window.start)
 
 
 def changed_seconds(before, after):
@@ -101,7 +109,7 @@ def test_an_exported_edit_keeps_a_full_scale_sources_samples(rain, tmp_path, sub
     loud = noise(2, 44_100, channels=2)
     soundfile.write(tmp_path / "source.wav", (loud.samples / loud.peak).T, 44_100, subtype)
     recording = read_audio(tmp_path / "source.wav")
-    takes = search(rain().edited(recording, Replace(0.5, 1)), ANY_REWARD, Plan("naive"))
+    takes = search(editing(rain(), recording, Replace(0.5, 1)), ANY_REWARD, Plan("naive"))
     (file,) = export(takes, [takes.best], tmp_path, Delivery(encoding, None))
     assert changed_seconds(recording, read_audio(file)) == pytest.approx((0.47, 1.03), abs=1e-3)
 
@@ -110,7 +118,7 @@ def test_the_judges_hear_the_edit_in_its_surroundings(rain):
     heard = []
     judge = FormulaJudge("x", lambda x: heard.append(x) or x.std())
     recording = tone(1000, seconds=30, rate=8000)
-    search(rain().edited(recording, Replace(20, 21)), single(judge), Plan("naive", matched=False))
+    search(editing(rain(), recording, Replace(20, 21)), single(judge), Plan("naive", matched=False))
     (window,) = heard
     around = 10 * recording.samples[0, 156_000:172_000]
     assert torch.equal(window[:3700], around[:3700])
@@ -132,10 +140,10 @@ def test_the_model_continues_what_it_hears(rain):
     def brightness(kind):
         filter_ = scipy.signal.butter(2, 1000, kind, fs=24_000)
         samples = scipy.signal.lfilter(*filter_, noise(2, 24_000, seed=4).samples)
-        edited = rain(steps=10).edited(
-            Clip(torch.tensor(samples).float(), 24_000), Replace(0.9, 1.1)
+        edited = editing(
+            rain(steps=10), Clip(torch.tensor(samples).float(), 24_000), Replace(0.9, 1.1)
         )
-        inside = edited.source.inner.decode(edited.latent(FIRST)[None])[0, 0, 21_600:26_400]
+        inside = rain().source.decode(edited.latent(FIRST)[None])[0, 0, 21_600:26_400]
         return decibels(inside.diff()) - decibels(inside)
 
     assert brightness("lowpass") < brightness("highpass") - 3
@@ -158,8 +166,8 @@ def test_a_click_or_a_bang_does_not_make_the_patch_in_a_quiet_recording_loud(
     quiet = Clip(0.008 * keyed_noise((1, 120_000), ""), 24_000)
     flawed, bang = Clip(quiet.samples.clone(), 24_000), tone(4000, seconds, 24_000, 0.9).samples
     flawed.samples[:, round(at * 24_000) :][:, : bang.shape[1]] = bang
-    edits = [rain().edited(clip, edit, "one name") for clip in (quiet, flawed)]
-    wanted, found = (decibels(e.clip(FIRST).samples[:, e.source.hole]) for e in edits)
+    edits = [editing(rain(), clip, edit, ONE_NAME) for clip in (quiet, flawed)]
+    wanted, found = (decibels(e.clip(FIRST).samples[:, hole_of(e)]) for e in edits)
     assert found == pytest.approx(wanted, abs=0.5)
 
 
@@ -203,12 +211,12 @@ def test_a_loop_played_three_times_has_no_click_and_no_level_step(rain, seconds)
 
 
 def test_a_loop_is_exported_with_its_points_and_stays_seamless_at_another_rate(rain, tmp_path):
-    takes = search(rain().edited(noise(2, 44_100), Loop(0.5)), ANY_REWARD, Plan("naive"))
+    takes = search(editing(rain(), noise(2, 44_100), Loop(0.5)), ANY_REWARD, Plan("naive"))
     (file,) = export(takes, [takes.best], tmp_path, Delivery(sample_rate=48_000))
     (loop,) = WavInfoReader(file).smpl.sample_loops
     assert (loop.start, loop.end, loop.loop_type, loop.repetition_count) == (0, 95_999, 0, 0)
     assert struct.unpack_from("<I", file.read_bytes(), 4)[0] == file.stat().st_size - 8
-    assert takes.preview(takes.best).loops
+    assert takes.media.preview(takes.best).loops
     with pytest.raises(ScoreError, match="loop points"):
         list(export(takes, [takes.best], tmp_path, Delivery("flac24")))
 
@@ -218,7 +226,7 @@ def test_a_loop_is_exported_with_its_points_and_stays_seamless_at_another_rate(r
 
 
 def test_a_weak_variation_resembles_its_source_and_a_full_one_is_a_new_take(mini_model):
-    sound = Sound(describe(mini_model, "a dog barking", mini_model.defaults), RUNTIME)
+    sound = Renderer(describe(mini_model, "a dog barking", mini_model.defaults), RUNTIME)
     take = sound.clip(TakeId(5, 0))
 
     def distance(clip):
@@ -227,9 +235,9 @@ def test_a_weak_variation_resembles_its_source_and_a_full_one_is_a_new_take(mini
     weak, middling, full = (made(sound, take, Vary(strength)) for strength in (0.1, 0.6, 1))
     assert 0 < 2 * distance(weak) < distance(full)
     assert distance(weak) < distance(middling) < distance(full)
-    same_seed = sound.edited(take, Vary(1)).clip(TakeId(5, 0))
+    same_seed = editing(sound, take, Vary(1)).clip(TakeId(5, 0))
     assert distance(same_seed) > 2 * distance(weak)
-    refined = search(sound.edited(take, Vary(0.3)), ANY_REWARD, Plan("refine", 6))
+    refined = search(editing(sound, take, Vary(0.3)), ANY_REWARD, Plan("refine", 6))
     assert [found.round for found in refined.ranked] == [0] * 6  # children would drift away
 
 
@@ -242,15 +250,15 @@ def test_a_variation_is_as_long_as_its_source(rain, seconds):
 @pytest.mark.parametrize("edit", [Replace(0.2, 0.4), Vary(0.8)], ids=lambda edit: edit.mode)
 def test_every_method_searches_an_edit_whose_winner_replays(rain, method, edit, tmp_path):
     soundfile.write(tmp_path / "source.wav", noise(0.6, 24_000).samples.T, 24_000)
-    sound = rain(steps=6).edited(read_audio(tmp_path / "source.wav"), edit)
+    sound = editing(rain(steps=6), read_audio(tmp_path / "source.wav"), edit)
     takes = search(sound, ANY_REWARD, Plan(method, 5))
     assert len({take.reward for take in takes.usable}) == len(takes.ranked) >= 5
     last = max(takes.usable, key=lambda take: take.number)
     (file,) = export(takes, [last], tmp_path, Delivery("wav32f", None))
     for wrong in (None, file):
         with pytest.raises(ScoreError, match="--source"):
-            replay(file, tmp_path, RUNTIME, source_path=wrong)
-    again = replay(file, tmp_path, RUNTIME, source_path=tmp_path / "source.wav")
+            score_audio.replay(file, tmp_path, source=wrong)
+    again = score_audio.replay(file, tmp_path, source=tmp_path / "source.wav")
     torch.testing.assert_close(
         read_audio(again).samples, read_audio(file).samples, atol=2e-3, rtol=0
     )
@@ -258,20 +266,20 @@ def test_every_method_searches_an_edit_whose_winner_replays(rain, method, edit, 
 
 def test_an_edit_of_a_take_says_that_it_replays_only_in_its_workflow(rain, tmp_path):
     first = search(rain(), ANY_REWARD, Plan("naive"))
-    sound = rain().edited(first.audio(first.best), Vary(), source_name(first, first.best))
+    sound = editing(rain(), first.audio(first.best), Vary(), take_name(first, first.best))
     takes = search(sound, ANY_REWARD, Plan("naive"))
     (file,) = export(takes, [takes.best], tmp_path, Delivery())
     with pytest.raises(ScoreError, match="only its workflow"):
-        replay(file, tmp_path, RUNTIME)
+        score_audio.replay(file, tmp_path)
 
 
 def test_settings_left_to_the_model_are_those_that_it_edits_with(checkpoint):
     model = load_ezaudio(checkpoint("tiny"), RUNTIME)
 
     def settings_of(asked, edit):
-        sound = Sound(describe(model, "rain", asked), RUNTIME)
-        recipe = (sound.edited(noise(), edit) if edit else sound).source.recipe
-        return recipe["guidance"], recipe["rescale"]
+        sound = Renderer(describe(model, "rain", asked), RUNTIME)
+        sampling = (editing(sound, noise(), edit) if edit else sound).sound.recipe.sampling
+        return sampling.guidance, sampling.rescale
 
     assert settings_of({}, None) == settings_of({}, Vary()) == (5, 0.75)
     assert settings_of({}, Loop(0.2)) == (3.5, 0)
@@ -280,22 +288,21 @@ def test_settings_left_to_the_model_are_those_that_it_edits_with(checkpoint):
 
 
 def test_known_frames_are_a_repeatable_sample_of_the_vaes_posterior(checkpoint):
-    source = describe(load_ezaudio(checkpoint("tiny"), RUNTIME), "rain", {})
+    prompted = describe(load_ezaudio(checkpoint("tiny"), RUNTIME), "rain", {}).generator
     clip = noise(1, 24_000)
-    mean, scale = source.model.codec.module.encoder(clip.samples[None]).chunk(2, 1)
-    known, again = (source.around(clip, 0.4, 0.5).known.latent for _ in range(2))
+    mean, scale = prompted.model.codec.module.encoder(clip.samples[None]).chunk(2, 1)
+    known, again = (prompted.around(clip, 0.4, 0.5).advance.__self__.known.latent for _ in range(2))
     z = (known - mean) / (torch.nn.functional.softplus(scale) + 1e-4)
     assert (float(z.mean()), float(z.std())) == pytest.approx((0, 1), abs=0.05)
     assert known.equal(again)
 
 
 def test_the_same_edit_of_the_same_audio_keeps_its_takes(rain):
-    sound = rain()
-    first = sound.edited(noise(), Vary(0.5))
-    assert sound.edited(noise(), Vary(0.5)) is first
-    assert sound.edited(noise(seed=1), Vary(0.5)) is not first
+    first = editing(rain(), noise(), Vary(0.5))
+    same, other = (editing(rain(), noise(seed=seed), Vary(0.5)).sound.recipe for seed in (0, 1))
+    assert same.shelf(0) == first.sound.recipe.shelf(0) != other.shelf(0)
     with pytest.raises(ScoreError, match="already an edit"):
-        first.edited(noise(), Vary())
+        editing(first, noise(), Vary())
 
 
 @pytest.mark.parametrize(
@@ -320,7 +327,7 @@ def test_the_same_edit_of_the_same_audio_keeps_its_takes(rain):
 )
 def test_mistakes_get_messages(rain, recording, edit, message):
     with pytest.raises(ScoreError, match=message):
-        rain().edited(recording, edit())
+        editing(rain(), recording, edit())
 
 
 @pytest.mark.parametrize("mix", [[[1, 0], [1, 0]], [[1, 0], [0, 0]], [[1, 0], [0.3, 0.6]]])

@@ -17,21 +17,27 @@ import pytest
 import soundfile
 from support.comfy import wait_for
 from support.flamingo import save_tiny_flamingo
-from support.toys import RUNTIME, FormulaJudge, GaussianSource, noise, toy_sound
+from support.toys import (
+    RUNTIME,
+    FormulaJudge,
+    gaussian,
+    noise,
+    toy_sound,
+)
 
-from score_audio import paper
-from score_audio.composite import Statistics, single, standardize
+from score_audio.audio.reading import read_audio
 from score_audio.errors import ScoreError
-from score_audio.evaluation import cnn14
+from score_audio.evaluation import cnn14, paper
 from score_audio.evaluation.distances import frechet_distance, inception_score
 from score_audio.evaluation.experiment import Design, seed_of
+from score_audio.evaluation.folder import RunFolder
 from score_audio.evaluation.metrics import Metrics
 from score_audio.evaluation.processes import Processes
 from score_audio.evaluation.run import Models, generate, report
-from score_audio.evaluation.store import Store
-from score_audio.reading import read_audio
 from score_audio.rewards.aqa import Aqa
-from score_audio.search import search
+from score_audio.rewards.composite import Statistics, single, standardize
+from score_audio.runtime.store import Store
+from score_audio.search.driver import search
 from score_audio.settings import Plan
 
 DESIGN = Design(Plan(budget=4, matched=False), seeds=2)
@@ -48,13 +54,12 @@ class ToyAesthetics(FormulaJudge):
 
 def toy_models(sources=None, spread=1.0):
     def describe(prompt):
-        source = GaussianSource(steps=4)
-        source.prompt = prompt
+        source = (sound := gaussian(prompt, steps=4)).source
         if prompt == "silence":
             source.decode = lambda clean: 0 * clean[:, None]
         if sources is not None:
             sources.append(source)
-        return source
+        return sound
 
     clap = standardize(
         single(FormulaJudge("clap", lambda x: 0.5 + 0.1 * x[0])), Statistics(0.5, 0.1)
@@ -63,13 +68,13 @@ def toy_models(sources=None, spread=1.0):
 
 
 def evaluate(folder, prompts, design=DESIGN, models=None, metrics=(), **metric_models):
-    store = Store(folder, len(prompts))
+    run = RunFolder(folder, len(prompts))
     options = {"references": [], "cnn14_file": None, "aqa_model": ""} | metric_models
-    measuring = Metrics(frozenset(metrics), store, **options)
+    measuring = Metrics(frozenset(metrics), run, **options)
     measuring.prepare(RUNTIME)
-    generate(prompts, models or toy_models(), design, store, Processes(), RUNTIME)
+    generate(prompts, models or toy_models(), design, run, Processes(), RUNTIME)
     measuring.measure(Processes(), RUNTIME)
-    return report(store, design, measuring, {}, "toys", "Toys.")
+    return report(run, design, measuring, {}, "toys", "Toys.")
 
 
 def read_csv(path):
@@ -104,7 +109,7 @@ def test_each_row_equals_its_own_search_and_costs_less_together(tmp_path):
         assert float(cells["pq_gain_percent"]) == pytest.approx(
             100 * (np.mean(pq) / float(table[0]["pq"]) - 1), abs=0.01
         )
-        assert int(cells["nfe"]) == found[0][0].nfe <= 64
+        assert int(cells["nfe"]) == found[0][0].search.nfe <= 64
         assert (
             cells["fd"] == cells["is"] == cells["aqa"] == cells["fd_gain_percent"] == "not computed"
         )
@@ -177,16 +182,17 @@ def test_other_settings_and_other_peoples_folders_are_refused(tmp_path):
         evaluate(tmp_path, ["one"])
 
 
-def test_a_prompts_takes_are_freed_before_the_next_but_one(tmp_path):
-    models, alive, counts = toy_models(), weakref.WeakSet(), []
+def test_a_prompts_takes_are_freed_before_the_next(tmp_path, monkeypatch):
+    alive, counts = weakref.WeakSet(), []
 
-    def describe(prompt):
+    def new_store():
         counts.append(len(alive))
-        alive.add(source := models.describe(prompt))  # every memo holds its source
-        return source
+        alive.add(store := Store())
+        return store
 
-    evaluate(tmp_path, list("abcdefgh"), models=Models(describe, models.clap, models.pq, {}))
-    assert max(counts) == 1
+    monkeypatch.setattr("score_audio.search.rendering.Store", new_store)
+    evaluate(tmp_path, list("abcd"))
+    assert counts == [0] * 4 * DESIGN.seeds
 
 
 def test_named_metrics_are_added_to_a_finished_run(tmp_path, cnn14_file):

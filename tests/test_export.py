@@ -1,6 +1,5 @@
 import json
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,31 +12,36 @@ from hypothesis import strategies as st
 from pathvalidate import validate_filename
 from support import ffmpeg
 from support.files import encode
-from support.toys import RUNTIME, mixed, noise, tone, toy_judges
+from support.toys import (
+    RUNTIME,
+    mixed,
+    noise,
+    tone,
+    toy_judges,
+)
 
-from score_audio.audio import Clip
-from score_audio.composite import single
+import score_audio
+from score_audio.audio.clip import Clip, Spliced
+from score_audio.audio.reading import read_audio
 from score_audio.errors import ScoreError
 from score_audio.export.metadata import read_record
-from score_audio.export.replay import replay
-from score_audio.export.writer import export, stem_for, subfolder
+from score_audio.export.record import take_record
+from score_audio.export.writer import export, stem_for, subfolder, write_take
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
-from score_audio.imported import rank_clips
-from score_audio.jury import Jury
-from score_audio.reading import read_audio
-from score_audio.search import search
+from score_audio.rewards.composite import single
+from score_audio.runtime.store import Store
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import ENCODINGS, Delivery, Plan, Sampling
-from score_audio.sound import Sound
+from score_audio.takes.imported import rank_clips
 
 PROMPT = 'Café "door" <slams> & ../creaks'
 
 
 def write(clip, folder, prompt=PROMPT, **delivery):
-    takes = rank_clips([noise()], prompt, mixed(toy_judges()), True, Jury())
-    takes = replace(takes, audio=lambda _: clip)
-    (path,) = export(takes, [takes.best], folder, Delivery(**delivery))
-    return path
+    takes = rank_clips([noise()], prompt, mixed(toy_judges()), True, Store())
+    return write_take(Spliced(clip), take_record(takes, takes.best), folder, Delivery(**delivery))
 
 
 @pytest.mark.parametrize(
@@ -154,7 +158,7 @@ def test_a_full_disk_leaves_no_partial_file(tmp_path):
 
 def evolved_child(model, folder, **delivery):
     source = describe(model, "a dog barking", Sampling(0.5, 6, 3.0, eta=0.5), avoid="rain")
-    takes = search(Sound(source, RUNTIME), single(toy_judges()[1]), Plan("evosearch", 4, seed=9))
+    takes = search(Renderer(source, RUNTIME), single(toy_judges()[1]), Plan("evosearch", 4, seed=9))
     child = next(take for take in takes.ranked if take.round == 2)
     (path,) = export(takes, [child], folder, Delivery(**delivery))
     return path
@@ -168,7 +172,7 @@ def exported(checkpoint, tmp_path_factory):
 @pytest.mark.parametrize("encoding", ENCODINGS[::2])
 def test_a_take_is_rebuilt_from_its_file(encoding, mini_model, tmp_path):
     path = evolved_child(mini_model, tmp_path, encoding=encoding, sample_rate=44_100, lufs=-30)
-    again = replay(path, tmp_path, RUNTIME)
+    again = score_audio.replay(path, tmp_path)
     assert again != path
     assert read_record(again) == read_record(path)
     torch.testing.assert_close(
@@ -179,10 +183,10 @@ def test_a_take_is_rebuilt_from_its_file(encoding, mini_model, tmp_path):
 def test_replay_asks_for_its_model_and_checks_it(exported, checkpoint, tmp_path):
     assert str(checkpoint("tiny").parent).encode() not in exported.read_bytes()
     with pytest.raises(ScoreError, match=r"needs the model ezaudio_s3_tiny\.pt"):
-        replay(exported, tmp_path, RUNTIME)
+        score_audio.replay(exported, tmp_path)
     with pytest.raises(ScoreError, match="mini has other weights"):
-        replay(exported, tmp_path, RUNTIME, "mini")
-    again = replay(exported, tmp_path, RUNTIME, checkpoint("tiny"))
+        score_audio.replay(exported, tmp_path, model="mini")
+    again = score_audio.replay(exported, tmp_path, model=checkpoint("tiny"))
     torch.testing.assert_close(
         read_audio(again).samples, read_audio(exported).samples, atol=1e-4, rtol=0
     )
@@ -190,15 +194,15 @@ def test_replay_asks_for_its_model_and_checks_it(exported, checkpoint, tmp_path)
 
 def test_replay_says_what_it_cannot_rebuild(exported, tmp_path):
     with pytest.raises(ScoreError, match="imported audio"):
-        replay(write(tone(), tmp_path), tmp_path, RUNTIME)
+        score_audio.replay(write(tone(), tmp_path), tmp_path)
     soundfile.write(tmp_path / "plain.wav", tone().samples.T, 48_000)
     with pytest.raises(ScoreError, match="no take record"):
-        replay(tmp_path / "plain.wav", tmp_path, RUNTIME)
+        score_audio.replay(tmp_path / "plain.wav", tmp_path)
     (tmp_path / "new.wav").write_bytes(
         encode(tone(), "wav24", read_record(exported) | {"version": 99})
     )
     with pytest.raises(ScoreError, match="newer release"):
-        replay(tmp_path / "new.wav", tmp_path, RUNTIME)
+        score_audio.replay(tmp_path / "new.wav", tmp_path)
 
 
 @given(st.lists(st.tuples(st.integers(0, 1700), st.integers(0, 255)), min_size=1, max_size=3))
@@ -209,4 +213,4 @@ def test_a_damaged_file_gets_a_message(exported, damage):
     damaged = exported.with_name("damaged.wav")
     damaged.write_bytes(content)
     with pytest.raises(ScoreError):  # at best its model is missing
-        replay(damaged, exported.parent, RUNTIME)
+        score_audio.replay(damaged, exported.parent)

@@ -10,16 +10,17 @@ from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.torch import load_file
 from support.checkpoints import FIXTURES
-from support.toys import RUNTIME, toy_sound
+from support.toys import RUNTIME, clips_of, toy_sound, with_texts
 
+from score_audio.diffusion.solvers import Meter
 from score_audio.errors import ScoreError
 from score_audio.ezaudio import schedule
 from score_audio.ezaudio.model import load_ezaudio
-from score_audio.ezaudio.source import EzAudioSource, describe
+from score_audio.ezaudio.source import describe
 from score_audio.ezaudio.transformer import Known
+from score_audio.search.rendering import Renderer
 from score_audio.settings import Sampling
-from score_audio.sound import Sound
-from score_audio.takes import TakeId
+from score_audio.takes.take import TakeId
 
 SIZES = ["tiny", *(pytest.param(size, marks=pytest.mark.full) for size in ("l", "xl"))]
 
@@ -40,7 +41,7 @@ def tiny(checkpoint):
 def tiny_sound(tiny, **settings):
     tensors = expected("tiny")
     texts = [tensors["sample.text"], tensors["sample.empty"]]
-    return Sound(EzAudioSource(tiny, texts, Sampling(**settings), "a test", ""), RUNTIME)
+    return with_texts(tiny, texts, Sampling(**settings))
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -73,12 +74,13 @@ def test_sampling_parity(size, tiny):
     seconds = want["sample.audio"].shape[-1] / 24_000
     numbers = (float(given[name]) for name in ("cfg", "rescale", "eta"))
     sampling = Sampling(seconds, int(given["steps"]), *numbers)
-    source = describe(tiny, given["prompt"], sampling)  # through the real flan-t5-small
-    assert_matches(source.encoded[0], want["sample.text"])
-    assert_matches(source.encoded[1], want["sample.empty"])
+    sound = describe(tiny, given["prompt"], sampling)
+    source, encoded = sound.source, sound.generator.encoded()  # through the real flan-t5-small
+    assert_matches(encoded[0], want["sample.text"])
+    assert_matches(encoded[1], want["sample.empty"])
     assert schedule.timesteps(sampling.steps) == want["sample.timesteps"].tolist()
     noise = want["sample.noise"]
-    state = source.advance(noise[0], range(sampling.steps), lambda i: noise[i + 1], lambda: None)
+    state = source.advance(noise[0], range(sampling.steps), lambda i: noise[i + 1], Meter())
     assert_matches(state.x, want["sample.latent"])
     assert_matches(source.decode(state.clean), want["sample.audio"])
 
@@ -141,8 +143,7 @@ def test_other_lengths_name_the_limit(seconds):
 def test_batch_size_does_not_change_takes(tiny):
     takes = [TakeId(5, index) for index in range(5)]
     alone, together = (
-        dict(tiny_sound(tiny, seconds=0.5, steps=8).clips(takes, batch_size=size))
-        for size in (1, 3)
+        clips_of(tiny_sound(tiny, seconds=0.5, steps=8), takes, batch_size=size) for size in (1, 3)
     )
     for take in takes:
         assert_matches(alone[take].samples, together[take].samples)
@@ -151,8 +152,9 @@ def test_batch_size_does_not_change_takes(tiny):
 
 def test_avoid_steers_only_guided_takes(tiny):
     def take(avoid, guidance):
-        source = describe(tiny, "rain", Sampling(0.5, 2, guidance), avoid)
-        return source.calls_per_step, Sound(source, RUNTIME).latent(TakeId(0, 0))
+        sound = Renderer(describe(tiny, "rain", Sampling(0.5, 2, guidance), avoid), RUNTIME)
+        latent = sound.latent(TakeId(0, 0))
+        return sound.denoiser_calls / 2, latent
 
     (guided_calls, plain), (_, avoiding) = take("", 5), take("thunder and wind", 5)
     assert not torch.allclose(plain, avoiding, atol=1e-2)

@@ -2,7 +2,6 @@
 
 import json
 import struct
-from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 
@@ -12,20 +11,27 @@ from hypothesis import strategies as st
 from support.files import encode
 from support.toys import FormulaJudge, tone
 
-from score_audio.calibration import read_calibration
-from score_audio.composite import single
-from score_audio.edit import describe_edit
 from score_audio.errors import ScoreError
 from score_audio.export.metadata import read_record
 from score_audio.export.replay import read_recorded
-from score_audio.picks import Pick
+from score_audio.rewards.calibration import read_calibration
+from score_audio.rewards.composite import single
 from score_audio.settings import Replace
-from score_audio.takes import TakeId
+from score_audio.takes.picks import Pick
+from score_audio.takes.take import TakeId
 
 RELEASED = Path(__file__).parent / "fixtures/version-1"
 RECORD = read_record(RELEASED / "take.wav")
-RECORD["recipe"]["edit"] = describe_edit(Replace(0.1, 0.2), "0")
+RECORD["recipe"]["edit"] = {
+    "mode": "replace",
+    "start": 0.1,
+    "end": 0.2,
+    "old_level": False,
+    "source": "0",
+}
 STATISTICS = json.loads((RELEASED / "statistics.json").read_bytes())
+PICK = {"version": 2, "take": "7:3/51~0.2:1/80:0", "sound": "a"}
+PICK |= {"search": f"{0:016}-{1:016}", "holds": True}
 MISSING = object()
 ODD = st.sampled_from([MISSING, None, True, "", "\ud800", -1, 10**400, [], {}, [[]], {"a": None}])
 briefly = settings(max_examples=300)
@@ -64,17 +70,37 @@ def with_record(text):
     return b"RIFF" + struct.pack("<I", len(body)) + body
 
 
-def test_the_unchanged_record_reads(file):
+def or_none(read):
+    """What a reader gives, or None if it refuses with a message."""
+    try:
+        return read()
+    except ScoreError:
+        return None
+
+
+def read_statistics(file):
+    judge = FormulaJudge("clap", None)
+    judge.fingerprint = STATISTICS["rewards"]["clap"]["fingerprint"]
+    return read_calibration(file).apply(single(judge)).terms[0].statistics
+
+
+def test_each_reader_accepts_what_is_unchanged(file):
+    """Or refusing everything would pass the others."""
     file.write_bytes(with_record(json.dumps(RECORD)))
-    assert read_recorded(file).edit.end == 0.2
+    assert read_recorded(file).recipe.edit == Replace(0.1, 0.2)
+    file.write_bytes(encode(tone(seconds=0.01), "wav24", RECORD))
+    assert read_recorded(file).record == RECORD
+    file.write_text(json.dumps(STATISTICS))
+    assert read_statistics(file).std == STATISTICS["rewards"]["clap"]["std"]
+    assert Pick.parse(json.dumps(PICK)) == Pick(*list(PICK.values())[1:])
+    assert str(TakeId.parse(PICK["take"])) == PICK["take"]
 
 
 @briefly
 @given(changed(RECORD))
 def test_take_records(file, text):
     file.write_bytes(with_record(text))
-    with suppress(ScoreError):
-        found = read_recorded(file)
+    if found := or_none(lambda: read_recorded(file)):
         file.write_bytes(encode(tone(seconds=0.01), found.delivery.encoding, found.record))
         assert read_record(file)["prompt"] == found.record["prompt"]
 
@@ -82,19 +108,15 @@ def test_take_records(file, text):
 @briefly
 @given(changed(STATISTICS))
 def test_statistics(file, text):
-    judge = FormulaJudge("clap", None)
-    judge.fingerprint = STATISTICS["rewards"]["clap"]["fingerprint"]
     file.write_text(text)
-    with suppress(ScoreError):
-        (term,) = read_calibration(file).apply(single(judge)).terms
-        assert 0 < term.statistics.std < float("inf")
+    if statistics := or_none(lambda: read_statistics(file)):
+        assert 0 < statistics.std < float("inf")
 
 
 @briefly
-@given(changed({"version": 1, "take": "7:3/51~0.2:1/80:0", "sound": "a", "search": None}))
+@given(changed(PICK))
 def test_picks(text):
-    with suppress(ScoreError):
-        take = TakeId.parse(Pick.parse(text).take)
+    if take := or_none(lambda: TakeId.parse(Pick.parse(text).take)):
         assert TakeId.parse(str(take)) == take
 
 
@@ -110,5 +132,4 @@ def test_wav_chunks(file, chunk, offset, garbage, length):
     at = content.index(chunk) + offset
     content[at : at + len(garbage)] = garbage
     file.write_bytes(content[:length])
-    with suppress(ScoreError):
-        assert read_recorded(file).record == RECORD
+    assert or_none(lambda: read_recorded(file).record) in (None, RECORD)

@@ -4,16 +4,15 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from support.checkpoints import FIXTURES
-from support.toys import RUNTIME, noise
+from support.toys import RUNTIME, noise, with_texts
 
-from score_audio.composite import single
+from score_audio.diffusion.solvers import Meter
 from score_audio.ezaudio.model import load_ezaudio
-from score_audio.ezaudio.source import EzAudioSource
 from score_audio.rewards.clap import Clap
-from score_audio.runtime import Runtime
-from score_audio.search import search
+from score_audio.rewards.composite import single
+from score_audio.runtime.devices import Runtime
+from score_audio.search.driver import search
 from score_audio.settings import Plan, Sampling
-from score_audio.sound import Sound
 
 pytestmark = pytest.mark.gpu
 
@@ -50,10 +49,7 @@ def test_a_search_that_runs_out_of_memory_finds_the_same_takes(checkpoint, gpu):
     model, reward = load_ezaudio(checkpoint("l"), gpu), single(Clap("mini", gpu))
 
     def latents():
-        source = EzAudioSource(
-            model, [want["dit.text"], want["dit.empty"]], Sampling(steps=4), "rain", ""
-        )
-        sound = Sound(source, gpu)
+        sound = with_texts(model, [want["dit.text"], want["dit.empty"]], Sampling(steps=4), "rain")
         takes = sorted(
             search(sound, reward, Plan("best-of-n", batch_size=16)).ranked, key=lambda t: t.number
         )
@@ -75,11 +71,11 @@ def test_a_search_that_runs_out_of_memory_finds_the_same_takes(checkpoint, gpu):
 def test_the_sampling_loop_never_waits_for_the_device(checkpoint, gpu):
     want = load_file(FIXTURES / "expected/l.safetensors")
     texts = [want["dit.text"], want["dit.empty"]]
-    source = EzAudioSource(load_ezaudio(checkpoint("l"), gpu), texts, Sampling(steps=4), "rain", "")
+    source = with_texts(load_ezaudio(checkpoint("l"), gpu), texts, Sampling(steps=4)).source
     x, modes = torch.randn(2, *source.shape), iter(["error", "error", "error", "default"])
     try:
         source.advance(
-            x, range(4), lambda _: x, lambda: torch.cuda.set_sync_debug_mode(next(modes))
+            x, range(4), lambda _: x, Meter(lambda: torch.cuda.set_sync_debug_mode(next(modes)))
         )
     finally:
         torch.cuda.set_sync_debug_mode("default")

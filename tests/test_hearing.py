@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from support import twins
 from support.toys import noise, tone
 
-from score_audio.audio import Clip
+from score_audio.audio.clip import Clip
+from score_audio.audio.loudness import loudness
 from score_audio.export.mastering import dithered
-from score_audio.flaws import unwanted
-from score_audio.hearing import hear
-from score_audio.loudness import loudness
+from score_audio.rewards.flaws import unwanted
+from score_audio.rewards.hearing import hear
 
 RATE = 16_000
 

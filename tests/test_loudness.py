@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from support import ffmpeg
 from support.toys import noise, tone
 
-from score_audio.audio import Clip
-from score_audio.loudness import as_output, loudness, rejection
+from score_audio.audio.clip import Clip
+from score_audio.audio.loudness import as_output, loudness, rejection
 
 
 @pytest.mark.parametrize(

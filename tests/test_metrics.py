@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from support import panns
 from support.toys import RUNTIME
 
-from score_audio.audio import Clip
+from score_audio.audio.clip import Clip
 from score_audio.errors import ScoreError
 from score_audio.evaluation import cnn14
 from score_audio.evaluation.distances import frechet_distance, inception_score

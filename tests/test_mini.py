@@ -5,36 +5,37 @@ import statistics
 import pytest
 import torch
 from support.recordings import esc10
-from support.toys import RUNTIME
+from support.toys import RUNTIME, clips_of, editing
 
 from score_audio import mini
-from score_audio.audio import Clip
-from score_audio.composite import composite, single
+from score_audio.audio.clip import Clip
+from score_audio.audio.loudness import as_output
+from score_audio.audio.reading import read_audio
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
-from score_audio.hearing import hear
-from score_audio.loudness import as_output
-from score_audio.reading import read_audio
-from score_audio.search import search
+from score_audio.models import MODELS
+from score_audio.rewards.composite import composite, single
+from score_audio.rewards.hearing import hear
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import Plan, Replace
-from score_audio.sound import Sound
-from score_audio.takes import TakeId, founders
+from score_audio.takes.take import TakeId, founders
 
 
 @pytest.fixture(scope="module")
 def sounds():
     model = load_ezaudio("mini-2", RUNTIME)
-    return {p: Sound(describe(model, p, model.defaults), RUNTIME) for p in mini.PROMPTS}
+    return {p: Renderer(describe(model, p, model.defaults), RUNTIME) for p in mini.PROMPTS}
 
 
 def judged(clap, pairs):
     """The mean score of (clip, prompt) pairs, and how many are nearest to their own prompt."""
-    network = clap.network.load()
-    words = torch.stack([network.embed_text(clap._tokens(prompt)) for prompt in mini.PROMPTS])
+    words = torch.stack([clap.embed_text(prompt) for prompt in mini.PROMPTS])
     clips, prompts = zip(*pairs, strict=True)
-    scores, embeddings = zip(*clap.listen(clips, prompts), strict=True)
-    nearest = [mini.PROMPTS[(words.numpy() @ embedding).argmax()] for embedding in embeddings]
-    mean = statistics.mean(score["clap"] for score in scores)
+    matches = torch.stack(list(clap.listen(clips, prompts))) @ words.T
+    nearest = [mini.PROMPTS[row.argmax()] for row in matches]
+    own = zip(matches.tolist(), prompts, strict=True)
+    mean = statistics.mean(row[mini.PROMPTS.index(prompt)] for row, prompt in own)
     hits = sum(guess == prompt for guess, prompt in zip(nearest, prompts, strict=True))
     print(f"CLAP {mean:.3f}; recognised {hits} of {len(pairs)}")
     return mean, hits
@@ -44,7 +45,7 @@ def test_the_real_clap_recognises_plain_takes(sounds, clap):
     pairs = [
         (hear(clip, matched=True).clip, prompt)
         for seed, (prompt, sound) in enumerate(sounds.items())
-        for _, clip in sound.clips(founders(seed, 4))
+        for clip in clips_of(sound, founders(seed, 4)).values()
     ]
     mean, hits = judged(clap, pairs)
     assert (mean >= 0.30, hits >= 32) == (True, True)
@@ -57,7 +58,7 @@ def test_the_real_clap_recognises_recordings_with_their_middle_remade(sounds, cl
         frames = 2 * whole.sample_rate
         start = min(max(int(whole.samples.abs().argmax()) - frames // 2, 0), frames * 3 // 2)
         around_peak = Clip(whole.samples[:, start : start + frames], whole.sample_rate)
-        edit = sounds[prompt].edited(around_peak, Replace(0.5, 1.5, old_level=True))
+        edit = editing(sounds[prompt], around_peak, Replace(0.5, 1.5, old_level=True))
         pairs.append((hear(edit.clip(TakeId(0, 0)), matched=True).clip, prompt))
     mean, hits = judged(clap, pairs)
     assert (mean >= 0.30, hits >= 32) == (True, True)
@@ -88,6 +89,6 @@ def test_mini_clap_recognises_the_fold_that_it_never_heard(mini_clap, shared_dat
 
 
 def test_the_weights_stay_small():
-    sizes = {name: file.stat().st_size for name, file in mini.GENERATORS.items()}
+    sizes = {name: model.file.stat().st_size for name, model in MODELS.items() if model.is_mini}
     assert sizes["mini-2"] <= sizes["mini"]
     assert sizes["mini"] + sum(file.stat().st_size for file in mini.CLAP.iterdir()) < 20e6

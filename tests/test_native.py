@@ -10,15 +10,15 @@ import pytest
 import torch
 from support.comfy import HOST, ROOT
 from support.needs import missing
-from support.toys import RUNTIME, FormulaJudge, noise
+from support.toys import RUNTIME, FormulaJudge, clips_of, editing, noise
 
-from score_audio.composite import single
-from score_audio.diffusion import keyed_noise
+from score_audio.diffusion.noise import keyed_noise
 from score_audio.errors import ScoreError
-from score_audio.search import search
+from score_audio.rewards.composite import single
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import METHODS, Extend, Loop, Plan, Replace, Vary
-from score_audio.sound import Sound
-from score_audio.takes import TakeId
+from score_audio.takes.take import TakeId
 
 pytestmark = [pytest.mark.native, pytest.mark.host]
 
@@ -66,7 +66,7 @@ def describe(host, name="Stable Audio 3", sampler="euler", cfg=1.0, model=None, 
         "latent": small.latent,
         "vae": small.vae,
     }
-    return Sound(host.native.NativeSource(**inputs | changes, prompt="rain", graph="g"), RUNTIME)
+    return Renderer(host.native.HostModel(**inputs | changes).sound("rain", "g"), RUNTIME)
 
 
 def assert_close(found, wanted, tolerance=1e-4):
@@ -77,7 +77,7 @@ def assert_close(found, wanted, tolerance=1e-4):
 @pytest.mark.parametrize(("sampler", "cfg"), [("euler", 3.0), ("lcm", 1.0)])
 def test_a_take_equals_the_hosts_own_on_the_same_noise(host, name, sampler, cfg):
     sound = describe(host, name, sampler, cfg)
-    source = sound.source
+    source = sound.sound.generator
     start, *later = (
         keyed_noise(source.shape, f"{FIRST} {key}")[None] for key in ["start", *range(8)]
     )
@@ -89,12 +89,12 @@ def test_a_take_equals_the_hosts_own_on_the_same_noise(host, name, sampler, cfg)
     audio, clip = host.decode(source.vae, {"samples": theirs}), sound.clip(FIRST)
     assert_close(clip.samples, audio["waveform"][0], 0.01)  # one decoder adds a little noise
     assert (len(clip.samples), clip.sample_rate) == (2, RATES[name])
-    assert (sound.denoiser_calls, source.recipe["model"]) == (16 if cfg > 1 else 8, name)
+    assert (sound.denoiser_calls, sound.sound.recipe.model) == (16 if cfg > 1 else 8, name)
 
 
 def resumed_and_unbroken(host, name, sampler):
     broken, whole = (describe(host, name, sampler, cfg=2.0) for _ in range(2))
-    list(broken.clips([FIRST], keep=[1, 4, 7]))
+    broken.render([FIRST], keep=[1, 4, 7])
     return broken.latent(FIRST), whole.latent(FIRST)
 
 
@@ -113,14 +113,23 @@ def test_every_sampler_called_forkable_resumes_exactly(host, name):
 @every_model
 def test_batch_size_and_the_global_generator_change_nothing(host, name):
     takes, state = [TakeId(1, index) for index in range(3)], torch.get_rng_state()
-    alone = dict(describe(host, name, "lcm").clips(takes, batch_size=1))
+    alone = clips_of(describe(host, name, "lcm"), takes, batch_size=1)
     assert torch.equal(state, torch.get_rng_state())
     with torch.random.fork_rng():
         torch.rand(1)
         sound = describe(host, name, "lcm")
-        together = dict(sound.clips(takes, batch_size=3))
+        together = clips_of(sound, takes, batch_size=3)
     assert all(torch.equal(alone[take].samples, together[take].samples) for take in takes)
     assert sound.denoiser_calls == 3 * 8
+
+
+@pytest.mark.parametrize(("sampler", "cfg"), [("euler", 1.0), ("heun", 1.0), ("heun", 3.0)])
+def test_the_cost_is_the_models_real_calls(host, sampler, cfg):
+    sound, rows = describe(host, sampler=sampler, cfg=cfg), []
+    network = sound.sound.generator.model.diffusion_model
+    with network.register_forward_hook(lambda _, __, output: rows.append(len(output))):
+        sound.latent(FIRST)
+    assert sound.denoiser_calls == sum(rows) == (8 if sampler == "euler" else 15) * min(cfg, 2)
 
 
 def roughness(sign=1):
@@ -132,7 +141,7 @@ def roughness(sign=1):
 def test_every_method_runs_within_its_budget_and_children_differ_under_euler(host, name, method):
     takes = search(describe(host, name), roughness(), Plan(method, 6))
     assert len({take.reward for take in takes.usable}) == len(takes.ranked) >= 6
-    assert takes.nfe == takes.nfe_done <= 6 * 8
+    assert takes.search.nfe == takes.search.nfe_done <= 6 * 8
     assert any(take.round for take in takes.usable) == (method != "best-of-n")
 
 
@@ -162,7 +171,7 @@ def test_a_child_of_the_last_step_is_fully_denoised(host, sampler):
 @pytest.mark.parametrize("name", ["Stable Audio Open", "Stable Audio 3"])
 def test_a_child_starts_where_the_host_would_start_from_its_parent(host, name):
     sound, child = describe(host, name), FIRST.child(5, 0)
-    source, fresh = sound.source, keyed_noise(sound.source.shape, f"{child} start")
+    source, fresh = sound.sound.generator, keyed_noise(sound.source.shape, f"{child} start")
     theirs = source.guider.sample(
         fresh[None], sound.latent(FIRST)[None], source.sampler, source.sigmas[5:]
     )
@@ -186,7 +195,7 @@ def test_a_sampler_that_cannot_resume_is_refused_by_name_only_where_it_must(host
     for plan in (Plan("best-of-n", 2), Plan("refine", 5)):
         first, again = (search(sound(), roughness(), plan) for _ in range(2))
         assert first.ranked == again.ranked
-        assert first.nfe == first.nfe_done
+        assert first.search.nfe == first.search.nfe_done
     refused = sound()
     with pytest.raises(ScoreError, match=f"sampler {sampler} cannot.*Best-of-N"):
         search(refused, roughness(), Plan("evosearch"))
@@ -200,7 +209,7 @@ def test_out_of_memory_gets_a_message_and_the_next_run_is_right(host, owner, met
 
     sound = describe(host)
     with monkeypatch.context() as patch:
-        patch.setattr(getattr(sound.source, owner), method, out_of_memory)
+        patch.setattr(getattr(sound.sound.generator, owner), method, out_of_memory)
         with pytest.raises(ScoreError, match="Out of memory"):
             sound.clip(FIRST)
     assert torch.equal(sound.clip(FIRST).samples, describe(host).clip(FIRST).samples)
@@ -231,21 +240,21 @@ def test_a_long_clip_is_scored_whole(host):
 @every_model
 def test_vary_runs_from_a_near_copy_to_a_new_take_at_the_sources_length(host, name):
     recording = noise(0.7, 32_000)
-    likeness = []
+    likeness, like = [], describe(host, name).sound.generator.like
+    (_, latent), (_, again) = (like(recording.scaled(0.9 / recording.peak)) for _ in range(2))
     for strength in (0, 0.7, 1):
-        varied = describe(host, name).edited(recording, Vary(strength))
-        pair = varied.latent(FIRST).flatten(), varied.source.latent.flatten()
+        varied = editing(describe(host, name), recording, Vary(strength))
+        pair = varied.latent(FIRST).flatten(), latent.flatten()
         likeness.append(-float(torch.dist(*pair)))
         assert varied.clip(FIRST).samples.shape == (2, round(0.7 * RATES[name]))
     assert likeness[0] > likeness[1] > likeness[2]
-    again = describe(host, name).edited(recording, Vary(1))
-    assert torch.equal(again.source.latent, varied.source.latent)
+    assert torch.equal(latent, again)
 
 
 @pytest.mark.parametrize("edit", [Replace(0.1, 0.2), Extend(1), Loop(0.2)], ids=lambda e: e.mode)
 def test_inpainting_is_refused_by_name(host, edit):
     with pytest.raises(ScoreError, match=f"Stable Audio 3 cannot {edit.mode}"):
-        describe(host).edited(noise(), edit)
+        editing(describe(host), noise(), edit)
 
 
 def test_wrong_wiring_gets_a_clear_refusal(host):

@@ -10,24 +10,24 @@ import soundfile
 import torch
 from support.comfy import ROOT, wait_for
 from support.files import field_recording, save
-from support.graphs import capture, change, cost, export_node, node, rewards, search_graph
+from support.graphs import (
+    capture,
+    change,
+    cost,
+    export_node,
+    node,
+    pick_of,
+    rewards,
+    search_graph,
+    shown,
+)
 from support.toys import noise, tone
 
-from score_audio.calibration import Calibration, Measured
+from score_audio.audio.reading import read_audio
 from score_audio.export.metadata import read_record
-from score_audio.reading import read_audio
+from score_audio.rewards.calibration import Calibration, Measured
 
 pytestmark = pytest.mark.host
-
-
-def shown(outputs):
-    return outputs["audition"]["score_takes"][0]
-
-
-def pick_of(result, take):
-    return json.dumps(
-        {"version": 1, "take": take["id"], "sound": result["sound"], "search": result["search"]}
-    )
 
 
 def unload(comfy, **more):
@@ -160,13 +160,12 @@ def test_a_picked_child_comes_out_under_any_alpha_with_no_new_search(comfy):
     assert (len(variations), len(outputs["export"]["audio"])) == (3, 3)
     assert torch.equal(variations[0]["waveform"], picked["waveform"])
 
-    free(comfy)  # as after a restart
-    calls, _, (outputs, (rebuilt,)) = cost(
+    free(comfy)  # as when RAM runs low
+    calls, scoring, (outputs, (rebuilt,)) = cost(
         comfy, lambda: capture(comfy, graph, picked=["audition", 0])
     )
-    assert (calls, shown(outputs)["whole"]) == (8, False)
-    torch.testing.assert_close(rebuilt["waveform"], picked["waveform"], atol=2e-3, rtol=0)
-    assert "Search again" in comfy.error(change(graph, "export", which="all takes"))
+    assert (calls, scoring, len(shown(outputs)["takes"])) == (0, 0, len(first["takes"]))
+    assert torch.equal(rebuilt["waveform"], picked["waveform"])
 
     outputs, (kept,) = capture(
         comfy, change(graph, "sampler", method="Best-of-N", takes=2), picked=["audition", 0]
@@ -191,12 +190,12 @@ def test_a_picked_take_is_varied_and_alpha_stays_free_in_both_searches(comfy):
     *costs, outputs = cost(comfy, lambda: comfy.run(change(graph, "mix", alpha=0.9)))
     assert costs == [0, 0]
 
-    # As after a restart, the first pick is rebuilt alone, and so differs by rounding.
     (varied,) = outputs["varied"]["score_takes"]
     free(comfy)
-    outputs = comfy.run(change(graph, "varied", pick=pick_of(varied, varied["takes"][2])))
+    graph = change(graph, "varied", pick=pick_of(varied, varied["takes"][2]))
+    *costs, outputs = cost(comfy, lambda: comfy.run(graph))
     (again,) = outputs["varied"]["score_takes"]
-    assert (again["dropped"], [t["id"] for t in again["takes"]]) == (None, ["11:2"])
+    assert (costs, again["dropped"], again["takes"]) == ([0, 0], None, varied["takes"])
 
 
 @pytest.mark.edit

@@ -10,23 +10,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ffmpeg
 from support.files import append_chunks, chunk, field_recording, save
-from support.toys import RUNTIME, FormulaJudge, mixed, noise, toy_judges
+from support.toys import (
+    RUNTIME,
+    FormulaJudge,
+    editing,
+    mixed,
+    noise,
+    toy_judges,
+)
 from wavinfo import WavInfoReader
 
-from score_audio.audio import Clip, Spliced
-from score_audio.chunks import comment_block, read_comments
-from score_audio.composite import single
+import score_audio
+from score_audio.audio.chunks import comment_block, read_comments
+from score_audio.audio.clip import Clip, Spliced
+from score_audio.audio.reading import read_audio
 from score_audio.errors import ScoreError
 from score_audio.export.metadata import converted, read_record
-from score_audio.export.replay import replay
 from score_audio.export.writer import export
 from score_audio.ezaudio.source import describe
-from score_audio.imported import rank_clips
-from score_audio.jury import Jury
-from score_audio.reading import read_audio
-from score_audio.search import search
+from score_audio.rewards.composite import single
+from score_audio.runtime.store import Store
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import Delivery, Extend, Loop, Plan, Replace, Vary
-from score_audio.sound import Sound
+from score_audio.takes.imported import rank_clips
 
 pytestmark = pytest.mark.edit
 
@@ -36,18 +43,18 @@ STEREO = noise(1.5, channels=2)
 
 @pytest.fixture(scope="module")
 def edit(mini_model):
-    sound = Sound(describe(mini_model, "rain falling", {"steps": 2}), RUNTIME)
+    sound = Renderer(describe(mini_model, "rain falling", {"steps": 2}), RUNTIME)
 
     def exported(file, change=REGION, **delivery):
         reward = single(FormulaJudge("x", lambda x: x.std()))
-        takes = search(sound.edited(read_audio(file), change), reward, Plan("naive"))
+        takes = search(editing(sound, read_audio(file), change), reward, Plan("naive"))
         return next(export(takes, [takes.best], file.parent / "out", Delivery(**delivery)))
 
     return exported
 
 
 def ranked(clip, folder, **delivery):
-    takes = rank_clips([clip], "rain", mixed(toy_judges()), True, Jury())
+    takes = rank_clips([clip], "rain", mixed(toy_judges()), True, Store())
     return next(export(takes, [takes.best], folder, Delivery(**delivery)))
 
 
@@ -82,7 +89,7 @@ def test_ffprobe_and_wavinfo_see_the_same_metadata_after_an_edit(edit, tmp_path,
         assert chunk(b"mine", b"odd") in result.read_bytes()
         assert result.read_bytes().count(b"<SCORE_TAKE>") == 1
     assert_same_outside_the_region(once, twice)
-    assert replay(once, tmp_path / "again", RUNTIME, source_path=source).name == once.name
+    assert score_audio.replay(once, tmp_path / "again", source=source).name == once.name
 
 
 @pytest.mark.parametrize(
@@ -136,7 +143,7 @@ def test_lossy_audio_comes_back_as_a_float_wav_that_replays_after_retagging(edit
     retagged = ffmpeg.convert(
         source, tmp_path / f"re{name}", "-c", "copy", "-metadata", "title=New"
     )
-    again = replay(result, tmp_path, RUNTIME, source_path=retagged)
+    again = score_audio.replay(result, tmp_path, source=retagged)
     torch.testing.assert_close(
         read_audio(again).samples, read_audio(result).samples, atol=2e-3, rtol=0
     )
@@ -236,7 +243,7 @@ def test_a_loudness_target_agrees_with_ffmpeg_in_every_layout(tmp_path, layout):
 
 
 def test_a_flac_that_ffmpeg_copied_still_has_its_record(mini_model, tmp_path):
-    sound = Sound(describe(mini_model, "rain", {"steps": 1}), RUNTIME)
+    sound = Renderer(describe(mini_model, "rain", {"steps": 1}), RUNTIME)
     takes = search(sound, mixed(toy_judges()), Plan("naive"))
     (file,) = export(takes, [takes.best], tmp_path, Delivery("flac16"))
     copy = ffmpeg.convert(file, tmp_path / "copy.flac", "-c", "copy")

@@ -14,7 +14,7 @@ from torch.torch_version import TorchVersion
 
 import score_audio
 from score_audio.errors import ScoreError
-from score_audio.runtime import Runtime
+from score_audio.runtime.devices import Runtime
 
 PROJECT = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
 DECLARED = ast.literal_eval(re.search(r"dependencies = (\[.*?\])", PROJECT, re.DOTALL)[1])
@@ -29,7 +29,7 @@ def names_in(file):
 @pytest.mark.host
 def test_requirements_txt_holds_what_the_nodes_need_and_comfyui_lacks():
     declared = {canonicalize_name(needed.name) for needed in REQUIREMENTS}
-    elsewhere = {"huggingface-hub", "matplotlib", "rich"}  # transformers', and the commands' alone
+    elsewhere = {"huggingface-hub", "matplotlib", "rich", "platformdirs"}  # not for the nodes
     lacking = declared - names_in(HOST / "requirements.txt") - elsewhere
     assert names_in(ROOT / "requirements.txt") == lacking
     assert {rule.operator for needed in REQUIREMENTS for rule in needed.specifier} == {">="}
@@ -52,6 +52,7 @@ def test_every_library_that_is_imported_is_declared():
             elif isinstance(node, ast.ImportFrom) and node.level == 0:
                 imported.add(node.module.split(".")[0])
     needed = {canonicalize_name(name) for name in imported - sys.stdlib_module_names}
+    needed.remove("typing-extensions")  # only type checkers import it
     assert needed == {canonicalize_name(requirement.name) for requirement in REQUIREMENTS}
 
 

@@ -16,9 +16,10 @@ from support.needs import missing
 from support.recordings import esc10
 from support.toys import noise
 
+from score_audio.audio.reading import read_audio
 from score_audio.export.metadata import read_record
-from score_audio.reading import read_audio
-from score_audio.takes import rank
+from score_audio.runtime.store import Store
+from score_audio.takes.ranking import rank
 
 FILES = "SCORE_LoadRecordings"
 pytestmark = [pytest.mark.host, pytest.mark.browser]
@@ -155,7 +156,17 @@ def test_a_pick_is_saved_survives_tabs_and_is_dropped_visibly(open_quick_start):
     expect(page.locator(".score-output")).to_have_text("Picked: 2")
     saved = page.evaluate("JSON.stringify(app.rootGraph.serialize())")
     (audition,) = [node for node in json.loads(saved)["nodes"] if node["type"] == AUDITION]
-    assert json.loads(audition["widgets_values"][1])["take"] == "0:1"
+    pick = json.loads(audition["widgets_values"][1])
+    assert pick["take"] == "0:1"
+
+    def kept():
+        (store := Store(frontend.comfy.store)).begin()
+        return [key.item for key in store.keys("pick") if pick["search"].startswith(key.shelf)]
+
+    wait_for(lambda: kept() == ["0:1"], 30)  # with no run
+    for number, take in ((3, "0:2"), (2, "0:1")):
+        row(page, number).locator(".score-pick").click()
+        wait_for(lambda take=take: kept() == [take], 30)
 
     frontend.load("Everyday sound effect")  # the same node ids, in another tab
     expect(page.locator(".score-empty")).to_be_visible()
@@ -170,7 +181,7 @@ def test_a_pick_is_saved_survives_tabs_and_is_dropped_visibly(open_quick_start):
     expect(page.locator(".score-empty")).to_be_visible()
     page.locator(".workflow-tab", has_text="Quick start").click()
     expect(page.locator(".score-notice")).to_contain_text("Your pick was dropped")
-    assert frontend.get(AUDITION, "pick") == ""
+    assert (frontend.get(AUDITION, "pick"), kept()) == ("", ["0:1"])
     assert page.evaluate("window.ran") is None
 
 

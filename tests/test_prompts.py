@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from score_audio.errors import ScoreError
-from score_audio.prompts import remarks_on, require_english
+from score_audio.rewards.prompts import remarks_on, require_english
 
 
 @pytest.mark.parametrize("prompt", ["狗在叫", "дождь", "مطر", "雨の音 4k", "🐕", "?!"])

@@ -11,10 +11,11 @@ from support import ffmpeg
 from support.files import append_chunks, chunk, save
 from support.toys import mixed, noise, tone, toy_judges
 
-from score_audio import audio
+from score_audio.audio import clip as audio
+from score_audio.audio.reading import is_audio, read_audio
 from score_audio.errors import ScoreError
-from score_audio.imported import find_files, rank_files
-from score_audio.reading import is_audio, read_audio
+from score_audio.runtime.store import Store
+from score_audio.takes.imported import find_files, rank_files
 
 PICTURE = ("-f", "lavfi", "-i", "color=s=32x32:d=3")
 
@@ -174,7 +175,9 @@ def test_each_refusal_gives_its_own_reason_and_ends_no_ranking(plain, tmp_path):
     for given in ([tmp_path], [tmp_path / "*"], sorted(tmp_path.iterdir())):
         skipped = []
         files = find_files(given, skipped.append)
-        (take,) = rank_files(files, "rain", mixed(toy_judges()), True, skipped.append).ranked
+        (take,) = rank_files(
+            files, "rain", mixed(toy_judges()), True, Store(), skipped.append
+        ).ranked
         assert take.id.endswith("good.wav")
         for line, (name, reason) in zip(skipped, reasons.items(), strict=True):
             assert (name in line, reason in line) == (True, True), line

@@ -6,23 +6,25 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support.toys import FormulaJudge, mixed, toy_judges, toy_sound
+from support.toys import (
+    FormulaJudge,
+    mixed,
+    toy_judges,
+    toy_sound,
+)
 
-from score_audio.composite import single
 from score_audio.errors import ScoreError
 from score_audio.ezaudio.schedule import signal_levels
-from score_audio.picks import with_variations
-from score_audio.search import JUDGING_PRICE, nearest_step, recall, search
+from score_audio.rewards.composite import single
+from score_audio.search.driver import search
+from score_audio.search.methods import nearest_step
 from score_audio.settings import MAX_POOL, Plan
-from score_audio.takes import TakeId
+from score_audio.takes.take import TakeId
+from score_audio.takes.variations import with_variations
 
 
 def plan(budget=16, seed=0, method="refine"):
     return Plan(method, budget, seed, matched=False)
-
-
-def test_it_is_the_default():
-    assert Plan().method == "refine"
 
 
 def test_at_the_cost_of_16_takes_it_gets_closer_to_a_known_optimum_than_best_of_64():
@@ -47,12 +49,12 @@ def test_a_child_resembles_its_parent_as_the_theory_says(level):
 
 @given(st.integers(1, 40), st.integers(2, 30))
 def test_it_pays_once_and_costs_no_more_than_best_of_n_in_calls_or_time(budget, steps):
-    sound = toy_sound(steps=steps, memo_bytes=2**24)
+    sound = toy_sound(steps=steps)
     takes = search(sound, mixed(toy_judges()), plan(budget))
-    calls, count = takes.nfe / (2 * steps), len(takes.ranked)
-    assert takes.nfe == sound.source.calls
+    calls, count = takes.search.nfe / (2 * steps), len(takes.ranked)
+    assert takes.search.nfe == sound.source.calls
     assert calls <= budget
-    assert budget - 1 < calls + JUDGING_PRICE * count <= budget * (1 + JUDGING_PRICE) + 1e-9
+    assert budget - 1 < calls + 0.02 * count <= budget * 1.02 + 1e-9  # as docs/method.md prices it
     assert len({take.id for take in takes.ranked}) == count
     assert all(TakeId.parse(str(take.id)) == take.id for take in takes.ranked)
 
@@ -97,7 +99,7 @@ def test_a_late_child_is_rebuilt_from_its_name_alone():
     reward = mixed(toy_judges())
     takes = search(toy_sound(), reward, plan())
     assert str(takes.best.id).count("/") > 2
-    cold = recall(toy_sound(), reward, plan(), TakeId.parse(str(takes.best.id)))
-    assert torch.equal(cold.audio(cold.best).samples, takes.audio(takes.best).samples)
+    cold = toy_sound().clip(TakeId.parse(str(takes.best.id)))
+    assert torch.equal(cold.samples, takes.audio(takes.best).samples)
     with pytest.raises(ScoreError, match="impossible"):
         TakeId.parse("0:0/0:1")

@@ -1,20 +1,29 @@
 """Files as a release wrote them. They must keep opening, so never regenerate these fixtures."""
 
+import json
+import shutil
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 import torch
+from support.browser import Frontend
+from support.graphs import capture, shown
 from support.toys import RUNTIME, mixed, toy_judges
 
-from score_audio.calibration import read_calibration
-from score_audio.composite import single
-from score_audio.export.replay import read_recorded, replay
+import score_audio
+from score_audio.audio.reading import read_audio
+from score_audio.diffusion.recipe import Recipe
+from score_audio.errors import ScoreError
+from score_audio.export.replay import read_recorded
 from score_audio.ezaudio.source import describe
-from score_audio.picks import Pick, with_pick
-from score_audio.reading import read_audio
-from score_audio.search import search
+from score_audio.rewards.calibration import read_calibration
+from score_audio.rewards.composite import single
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import Plan, Sampling
-from score_audio.sound import Sound
+from score_audio.takes.picks import Pick, with_pick
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
 VERSION_2 = VERSION_1.with_name("version-2")
@@ -22,13 +31,13 @@ VERSION_2 = VERSION_1.with_name("version-2")
 
 def test_an_exported_take_replays(tmp_path):
     file = VERSION_1 / "take.wav"
-    original, again = read_audio(file), read_audio(replay(file, tmp_path, RUNTIME))
+    original, again = read_audio(file), read_audio(score_audio.replay(file, tmp_path))
     assert torch.cosine_similarity(original.samples, again.samples) > 0.999
 
 
 def test_a_version_2_take_replays_at_its_own_level(tmp_path):
     original = read_audio(VERSION_2 / "take.flac").samples
-    again = replay(VERSION_2 / "take.flac", tmp_path, RUNTIME)
+    again = score_audio.replay(VERSION_2 / "take.flac", tmp_path)
     assert (read_audio(again).samples - original).norm() < 0.02 * original.norm()
     assert read_recorded(VERSION_2 / "take.flac").remarks == []
 
@@ -38,9 +47,9 @@ def test_a_version_2_take_replays_at_its_own_level(tmp_path):
 )
 def test_a_version_2_edit_finds_its_source_and_is_said_to_differ(name, source, tmp_path):
     found = read_recorded(VERSION_2 / name)
-    again = replay(VERSION_2 / name, tmp_path, RUNTIME, source_path=VERSION_2 / source)
+    again = score_audio.replay(VERSION_2 / name, tmp_path, source=VERSION_2 / source)
     old, new = read_audio(VERSION_2 / name), read_audio(again)
-    before = round((found.edit.start - 0.031) * old.sample_rate)
+    before = round((found.recipe.edit.start - 0.031) * old.sample_rate)
     torch.testing.assert_close(new.samples[:, :before], old.samples[:, :before], atol=1e-4, rtol=0)
     assert (new.samples.shape, before > 0) == (old.samples.shape, True)
     assert "may not sound the same" in found.remarks[0]
@@ -54,6 +63,67 @@ def test_statistics_still_fit_their_checkpoints(mini_clap, audiobox):
 
 
 def test_a_saved_pick_still_names_its_take(mini_model):
-    sound = Sound(describe(mini_model, "rain", Sampling(0.5, 2)), RUNTIME)
+    sound = Renderer(describe(mini_model, "rain", Sampling(0.5, 2)), RUNTIME)
     pick = Pick.parse((VERSION_1 / "pick.json").read_text())
-    assert with_pick(search(sound, mixed(toy_judges()), Plan(budget=2)), pick).picked.number == 2
+    assert (
+        with_pick(search(sound, mixed(toy_judges()), Plan(budget=2), [pick]), pick).picked.number
+        == 2
+    )
+
+
+@dataclass(frozen=True)
+class LaterSampling(Sampling):
+    schedule: str = "full"
+
+
+def test_a_new_sampling_setting_touches_no_released_key_or_record(monkeypatch):
+    before = read_recorded(VERSION_2 / "take.flac")
+    monkeypatch.setattr("score_audio.diffusion.recipe.Sampling", LaterSampling)
+    recipe = read_recorded(VERSION_2 / "take.flac").recipe
+    assert recipe.sampling.schedule == "full"
+    assert (recipe.as_json(), recipe.shelf(0)) == (before.record["recipe"], before.recipe.shelf(0))
+
+    quick = replace(recipe, sampling=replace(recipe.sampling, schedule="quick"))
+    assert quick.key(0) != recipe.key(0) == before.recipe.key(0)
+    assert Recipe.from_json(quick.prompt, quick.as_json()) == quick
+    monkeypatch.undo()
+    with pytest.raises(ScoreError, match=r'"schedule", from a newer release'):
+        Recipe.from_json(quick.prompt, quick.as_json())
+
+
+def pinned(name):
+    lines = (VERSION_2 / name).read_text(encoding="utf-8").splitlines()
+    return pytest.mark.parametrize("saved", list(map(json.loads, lines)), ids=lambda s: s["name"])
+
+
+@pytest.mark.host
+@pinned("picks.jsonl")
+def test_a_pick_of_0_2_0_gives_the_audio_that_it_gave_then(saved, comfy):
+    shutil.copy(VERSION_2 / "take.flac", comfy.base / "input")
+    graph = saved["graph"]
+    outputs, (audio,) = capture(comfy, graph, audio=["audition", 0])
+    assert shown(outputs)["dropped"] is None
+    contour = [float(part.square().mean().sqrt()) for part in audio["waveform"][0].chunk(16, -1)]
+    # CHANGELOG.md says how the level and colour of an edit of a file have changed.
+    same = slice(12, None) if saved["name"] == "edit of a file" else slice(None)
+    assert contour[same] == pytest.approx(saved["contour"][same], rel=0.01)
+
+
+@pytest.fixture(scope="module")
+def frontend(browser, comfy):
+    with closing((opened := Frontend(browser, comfy)).page):
+        yield opened
+
+
+@pytest.mark.host
+@pytest.mark.browser
+@pinned("workflows.jsonl")
+def test_a_workflow_of_0_2_0_queues_what_it_queued_then(saved, frontend):
+    frontend.open(saved["saved"], saved["name"])
+    frontend.page.evaluate("app.rootGraph.nodes.forEach((node) => (node.mode = 0))")
+    queued = frontend.prompt()
+    assert queued.keys() == saved["queued"].keys()
+    for name, then in saved["queued"].items():
+        if then["class_type"].startswith("SCORE_"):
+            assert queued[name]["class_type"] == then["class_type"]
+            assert then["inputs"].items() <= queued[name]["inputs"].items()

@@ -8,18 +8,18 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.recordings import esc10
-from support.toys import RUNTIME, FormulaJudge, noise
+from support.toys import RUNTIME, FormulaJudge, editing, noise
 
-from score_audio.audio import Clip
-from score_audio.composite import single
-from score_audio.diffusion import keyed_noise
+from score_audio.audio.clip import Clip
+from score_audio.audio.reading import read_audio
+from score_audio.diffusion.noise import keyed_noise
 from score_audio.errors import ScoreError
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
-from score_audio.reading import read_audio
-from score_audio.search import search
+from score_audio.rewards.composite import single
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import Extend, Plan, Replace
-from score_audio.sound import Sound
 
 pytestmark = pytest.mark.edit
 
@@ -30,11 +30,11 @@ REGION = Replace(2, 2.9)
 @pytest.fixture(scope="module")
 def repair():
     model = load_ezaudio("mini-2", RUNTIME)
-    sound = Sound(describe(model, "rain falling", {"seconds": 5, "steps": 2}), RUNTIME)
+    sound = Renderer(describe(model, "rain falling", {"seconds": 5, "steps": 2}), RUNTIME)
 
     def made(recording, edit=REGION):
         reward = single(FormulaJudge("x", lambda x: x.std()))
-        takes = search(sound.edited(recording, edit), reward, Plan("naive"))
+        takes = search(editing(sound, recording, edit), reward, Plan("naive"))
         return takes.audio(takes.best)
 
     return made

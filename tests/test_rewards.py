@@ -9,9 +9,9 @@ import torch
 from audiobox_aesthetics.model.aes import AesMultiOutput
 from support.toys import RUNTIME, noise
 
-from score_audio.audio import Clip
+from score_audio.audio.clip import Clip
+from score_audio.audio.reading import read_audio
 from score_audio.errors import ScoreError
-from score_audio.reading import read_audio
 from score_audio.rewards.aesthetics import REPO, Aesthetics
 from score_audio.rewards.clap import Clap
 

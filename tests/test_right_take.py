@@ -10,15 +10,17 @@ from support import twins
 from support.recordings import esc10, ezaudio_samples
 from support.toys import tone
 
-from score_audio import mini, paper
-from score_audio.audio import Clip
-from score_audio.calibration import calibrate, score_pairs
-from score_audio.composite import Statistics, composite, single, standardize
-from score_audio.hearing import hear
-from score_audio.imported import rank_clips, rank_files
-from score_audio.jury import Jury, Verdict
-from score_audio.reading import read_audio
-from score_audio.takes import rank
+from score_audio import mini
+from score_audio.audio.clip import Clip
+from score_audio.audio.reading import read_audio
+from score_audio.evaluation import paper
+from score_audio.rewards.calibration import calibrate, score_pairs
+from score_audio.rewards.composite import Statistics, composite, single, standardize
+from score_audio.rewards.judge import Brief
+from score_audio.rewards.jury import Jury, file_subject
+from score_audio.runtime.store import Store
+from score_audio.takes.imported import rank_clips, rank_files
+from score_audio.takes.ranking import Judged, rank
 
 NOTICEABLE = 0.15  # of a standard deviation among takes of one prompt
 
@@ -32,14 +34,14 @@ def mix(clap, audiobox):
 def gains(shared_data, clap, audiobox):
     """What a change does to the α 0.5 reward of each of twelve clips, in the judges' spreads."""
     sides = (standardize(single(j), Statistics(0, j.spreads[j.axes[0]])) for j in (clap, audiobox))
-    reward, jury = composite(*sides, 0.5), Jury()
+    reward, store = composite(*sides, 0.5), Store()
     pairs = esc10(shared_data, slice(11, 12))[:-1] + ezaudio_samples(shared_data)[2::6]
     clips = [(read_audio(file), prompt) for file, prompt in pairs]
     peaks = cycle([0.1, 0.03])  # a pop does more to a quiet clip
     clips = [(clip.scaled(next(peaks) / clip.peak), prompt) for clip, prompt in clips]
 
     def gain(clip, twin, prompt):
-        ranked = rank_clips([clip, twin], prompt, reward, True, jury).ranked
+        ranked = rank_clips([clip, twin], prompt, reward, True, store).ranked
         original, changed = sorted(ranked, key=lambda take: take.number)
         return changed.reward - original.reward
 
@@ -73,7 +75,7 @@ def test_near_empty_clips_come_last_while_a_real_tick_ranks(shared_data, mix, al
     click[:, rate] = 1
     rain = read_audio(shared_data / "esc10/rain/1-50060-A.ogg")
     clips = [Clip(0.002 * click, rate), Clip(click, rate), rain, Clip(tick, rate)]
-    ranked = rank_clips(clips, "a clock ticking", mix(alpha), True, Jury()).ranked
+    ranked = rank_clips(clips, "a clock ticking", mix(alpha), True, Store()).ranked
     assert [take.rejection for take in ranked] == [None, None, "only a click", "only a click"]
     assert alpha == 0 or ranked[0].number == 4
 
@@ -82,7 +84,9 @@ def test_a_clean_dog_does_not_win_for_a_helicopter_by_coming_first(shared_data, 
     pairs = esc10(shared_data, slice(1))
     files = [pairs[0][0], pairs[6][0]]
     for order in (files, files[::-1]):
-        helicopter, dog = rank_files(order, "a helicopter flying", mix(), True, print).ranked
+        helicopter, dog = rank_files(
+            order, "a helicopter flying", mix(), True, Store(), print
+        ).ranked
         assert (helicopter.id, dog.weak_match) == (str(files[1]), True)
         assert dog.scores["pq"] > helicopter.scores["pq"]
 
@@ -92,33 +96,27 @@ def test_the_order_of_equal_files_does_not_decide(shared_data, mix, tmp_path):
     files = [tmp_path / f"{name}.wav" for name in "abc"]
     for file in files:
         soundfile.write(file, rain.samples[0, :44_100], 44_100)
-    one, other = (rank_files(order, "rain", mix(), True, print) for order in (files, files[::-1]))
+    one, other = (
+        rank_files(order, "rain", mix(), True, Store(), print) for order in (files, files[::-1])
+    )
     assert [(t.id, t.reward) for t in one.ranked] == [(t.id, t.reward) for t in other.ranked]
 
 
 def test_it_is_said_when_nothing_matches(mix):
-    takes = rank_clips([tone(), tone(880)], "a dog barking", mix(), True, Jury())
+    takes = rank_clips([tone(), tone(880)], "a dog barking", mix(), True, Store())
     assert "none of these" in takes.remarks[0]
     assert not any(take.weak_match for take in takes.ranked)
 
 
 @pytest.fixture(scope="module")
 def library(shared_data, clap, audiobox):
-    """For each prompt, the verdicts on 80 recordings. Each is heard once, and not per prompt."""
-    pairs = esc10(shared_data, pattern="4-*")
-    heard = [hear(read_audio(file), matched=True) for file, _ in pairs]
-    clips, blank = [each.clip for each in heard], ["a sound"] * len(pairs)
-    embeddings = [embedding for _, embedding in clap.listen(clips, blank)]
-    qualities = list(audiobox.score(clips, blank))
+    """For each prompt, the verdicts on 80 recordings. The store has each heard only once."""
+    pairs, jury = esc10(shared_data, pattern="4-*"), Jury([clap, audiobox], True, Store())
 
     def verdicts(prompt):
-        words = clap.network.load().embed_text(clap._tokens(prompt)).numpy()
-        for (file, truth), each, embedding, quality in zip(
-            pairs, heard, embeddings, qualities, strict=True
-        ):
-            scores = {clap.fingerprint: {"clap": embedding @ words}, audiobox.fingerprint: quality}
-            verdict = Verdict(None, scores, each.flaws, {clap.fingerprint: embedding})
-            yield f"{truth}/{file.name}", 0, verdict
+        found = jury.judge([file_subject(file, Brief(prompt), pytest.fail) for file, _ in pairs])
+        for (file, truth), verdict in zip(pairs, found, strict=True):
+            yield Judged(f"{truth}/{file.name}", 0, verdict)
 
     assert len(pairs) == 80
     return {prompt: list(verdicts(prompt)) for prompt in mini.PROMPTS}
@@ -148,7 +146,7 @@ def test_as_generated_with_typed_statistics_is_the_papers_equation(shared_data, 
     sides = (standardize(single(j), paper.ESTIMATED_STATISTICS[j.axes[0]]) for j in judges)
     clips = [read_audio(file) for file, _ in esc10(shared_data, slice(1))[:2]]
     clips[0] = twins.DAMAGE["50 Hz buzz"](clips[0])
-    ranked = rank_clips(clips, "rain falling", composite(*sides, 0.1), False, Jury()).ranked
+    ranked = rank_clips(clips, "rain falling", composite(*sides, 0.1), False, Store()).ranked
     for take in ranked:
         match, quality = (next(j.score([clips[take.number - 1]], ["rain falling"])) for j in judges)
         by_hand = 0.1 * (match["clap"] - 0.686) / 0.125 + 0.9 * (quality["pq"] - 5.67) / 0.67
@@ -157,7 +155,8 @@ def test_as_generated_with_typed_statistics_is_the_papers_equation(shared_data, 
 
 
 def test_the_paper_workflows_statistics_are_those_of_ezaudios_clips(shared_data, clap, audiobox):
-    scores = score_pairs(ezaudio_samples(shared_data), [clap, audiobox], False, pytest.fail)
+    jury = Jury([clap, audiobox], False, Store())
+    scores = score_pairs(ezaudio_samples(shared_data), jury, pytest.fail)
     calibration = calibrate(scores, [clap, audiobox], False)
     assert calibration.clips == 18
     for axis, stated in paper.ESTIMATED_STATISTICS.items():

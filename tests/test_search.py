@@ -1,4 +1,4 @@
-"""The search methods and the memo, on a source whose behaviour is known in closed form."""
+"""The search methods and what they store, on a source whose behaviour is known in closed form."""
 
 import math
 import statistics
@@ -8,16 +8,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support.toys import FormulaJudge, mixed, toy_judges, toy_sound
+from support.toys import (
+    FormulaJudge,
+    mixed,
+    toy_judges,
+    toy_sound,
+)
 
-from score_audio.composite import single
-from score_audio.diffusion import State, keyed_noise, mutate
+from score_audio.diffusion.noise import State, keyed_noise, mutate
 from score_audio.errors import ScoreError
 from score_audio.ezaudio.schedule import signal_levels
-from score_audio.runtime import Runtime
-from score_audio.search import fork_steps, recall, search
+from score_audio.rewards.composite import single
+from score_audio.runtime.devices import Runtime
+from score_audio.search.driver import search
+from score_audio.search.methods import fork_steps
 from score_audio.settings import Evolution, Plan
-from score_audio.takes import TakeId
+from score_audio.takes.take import TakeId
 
 BEST_OF_N = Plan("best-of-n", matched=False)
 EVOSEARCH = replace(BEST_OF_N, method="evosearch")
@@ -27,14 +33,14 @@ every_method = pytest.mark.parametrize("plan", PLANS, ids=lambda plan: plan.meth
 
 
 def outcome(takes):
-    return takes.nfe, [(take.id, take.reward, take.scores) for take in takes.ranked]
+    return takes.search.nfe, [(take.id, take.reward, take.scores) for take in takes.ranked]
 
 
 def test_naive_is_the_first_take_of_best_of_n():
     reward = mixed(toy_judges())
     naive = search(toy_sound(), reward, replace(BEST_OF_N, method="naive"))
     first = next(t for t in search(toy_sound(), reward, BEST_OF_N).ranked if t.number == 1)
-    assert (naive.nfe, len(naive.ranked), naive.best.reward) == (40, 1, 0)
+    assert (naive.search.nfe, len(naive.ranked), naive.best.reward) == (40, 1, 0)
     assert naive.best.scores == first.scores
 
 
@@ -56,7 +62,7 @@ def test_evosearch_gets_closer_to_a_known_optimum_than_best_of_n_at_equal_cost()
         evolved, drawn = (
             search(toy_sound(), reward, replace(p, seed=seed)) for p in (EVOSEARCH, BEST_OF_N)
         )
-        assert evolved.nfe <= drawn.nfe
+        assert evolved.search.nfe <= drawn.search.nfe
         distance = (10 * evolved.audio(evolved.best).samples[0] - optimum).square().sum()
         assert evolved.best.reward == pytest.approx(-float(distance), abs=1e-3)
         gains.append(evolved.best.reward - drawn.best.reward)
@@ -94,7 +100,7 @@ def test_the_budget_rule_on_ezaudios_schedule():
     takes = search(sound, mixed(toy_judges()), EVOSEARCH)
     forks = [take.id.fork_step for take in takes.ranked]
     assert {step: forks.count(step) for step in set(forks)} == {0: 8, 51: 8, 70: 13}
-    assert takes.nfe == sound.source.calls == 2 * (800 + 8 * 49 + 13 * 30)
+    assert takes.search.nfe == sound.source.calls == 2 * (800 + 8 * 49 + 13 * 30)
 
 
 @given(
@@ -105,13 +111,15 @@ def test_the_budget_rule_on_ezaudios_schedule():
     st.sets(st.sampled_from([0.01, 0.3, 0.5, 0.75, 0.99]), min_size=1),
 )
 def test_evosearch_pays_once_and_stays_within_any_budget(budget, steps, share, elites, levels):
-    sound = toy_sound(steps=steps, memo_bytes=2**24)
+    sound = toy_sound(steps=steps)
     evolution = Evolution(share, tuple(sorted(levels)), elites)
     takes = search(
         sound, mixed(toy_judges()), replace(EVOSEARCH, budget=budget, evolution=evolution)
     )
     whole = 2 * steps
-    assert (budget - len(levels)) * whole <= takes.nfe == sound.source.calls <= budget * whole
+    assert (
+        (budget - len(levels)) * whole <= takes.search.nfe == sound.source.calls <= budget * whole
+    )
     assert len({take.id for take in takes.ranked}) == len(takes.ranked)
 
 
@@ -164,13 +172,20 @@ def test_a_new_alpha_costs_nothing_and_more_takes_cost_only_the_new_ones():
 
     def work(alpha, budget):
         takes = search(sound, mixed(judges, alpha), replace(BEST_OF_N, budget=budget))
-        return takes.nfe // 40, takes.nfe_done // 40, sound.source.calls // 40, judges[0].scored
+        return (
+            takes.search.nfe // 40,
+            takes.search.nfe_done // 40,
+            sound.source.calls // 40,
+            judges[0].scored,
+        )
 
     assert work(0.5, 8) == (8, 8, 8, 8)
     assert work(0.9, 8) == (8, 0, 8, 8)
     assert work(0.1, 12) == (12, 4, 12, 12)
     third = FormulaJudge("ce", lambda x: x[2])
-    assert search(sound, mixed([judges[0], third]), replace(BEST_OF_N, budget=12)).nfe_done == 0
+    assert (
+        search(sound, mixed([judges[0], third]), replace(BEST_OF_N, budget=12)).search.nfe_done == 0
+    )
     assert (third.scored, judges[0].scored) == (12, 12)
 
 
@@ -185,16 +200,18 @@ def test_a_new_alpha_costs_nothing_and_more_takes_cost_only_the_new_ones():
         min_size=2,
         max_size=4,
     ),
-    st.sampled_from([1, 700, 2**20]),
+    st.booleans(),
 )
-def test_warm_equals_cold_whatever_the_memo_holds(runs, memo_bytes):
-    sound, judges = toy_sound(steps=6, memo_bytes=memo_bytes), toy_judges()
+def test_warm_equals_cold_whatever_the_store_holds(runs, forgetful):
+    sound, judges = toy_sound(steps=6), toy_judges()
     for plan, budget, alpha, mutation in runs:
+        for kind in ("audio", "latent", "state 2") if forgetful else ():
+            for key in sound.store.keys(kind)[::2]:
+                sound.store.remove(key)
         plan = replace(plan, budget=budget, evolution=Evolution(mutation=mutation))
         warm, cold = (search(s, mixed(judges, alpha), plan) for s in (sound, toy_sound(steps=6)))
         assert outcome(warm) == outcome(cold)
         assert torch.equal(warm.audio(warm.best).samples, cold.audio(cold.best).samples)
-        assert max(sound._memo.currsize, sound._finished.currsize) <= memo_bytes
 
 
 def test_scores_are_kept_apart_by_loudness_and_checkpoint():
@@ -245,7 +262,7 @@ def test_a_cancelled_search_stops_within_a_step_and_resumes():
     with pytest.raises(Cancelled):
         search(sound, mixed(toy_judges()), plan)
     assert sound.source.calls == 2 * 4 * 25
-    assert search(sound, mixed(toy_judges()), plan).nfe_done == 12 * 40
+    assert search(sound, mixed(toy_judges()), plan).search.nfe_done == 12 * 40
 
 
 @every_method
@@ -283,14 +300,6 @@ def test_a_judge_that_fails_on_a_take_rejects_it_only_for_its_own_reward():
     assert len(search(sound, single(clap), BEST_OF_N).usable) == 16
 
 
-def test_a_full_memo_costs_decoding_but_no_denoising():
-    sound = toy_sound(memo_bytes=40 * 16 * 4)  # room for the finished latents, but not the rest
-    takes = search(sound, mixed(toy_judges()), EVOSEARCH)
-    calls = sound.source.calls
-    assert len([takes.audio(take) for take in takes.ranked]) > 16
-    assert sound.source.calls == calls
-
-
 def test_a_brood_past_the_limit_is_refused_before_any_work():
     sound = toy_sound(steps=200)
     with pytest.raises(ScoreError, match="limit is 4096"):
@@ -300,20 +309,6 @@ def test_a_brood_past_the_limit_is_refused_before_any_work():
             Plan("evosearch", 1024, evolution=Evolution(levels=(0.999,))),
         )
     assert sound.source.calls == 0
-
-
-def test_recall_costs_nothing_when_warm_and_one_lineage_when_cold():
-    sound, judges = toy_sound(), toy_judges()
-    takes = search(sound, mixed(judges, 0), EVOSEARCH)
-    child = next(take for take in takes.ranked if take.round == 2)
-    search(sound, mixed(judges, 1), EVOSEARCH)  # by other samplers on the same sound
-    search(sound, mixed(judges), BEST_OF_N)
-    warm = recall(sound, mixed(judges, 1), EVOSEARCH, child.id)
-    assert (warm.nfe_done, len(warm.ranked)) == (0, len(takes.ranked))
-    assert warm.best.scores["clap"] == max(take.scores["clap"] for take in takes.ranked)
-    cold = recall(toy_sound(), mixed(judges, 1), EVOSEARCH, child.id)
-    assert (cold.nfe_done, cold.whole) == (40, False)
-    assert torch.equal(cold.audio(cold.best).samples, takes.audio(child).samples)
 
 
 @given(

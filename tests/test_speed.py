@@ -4,23 +4,22 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from support.checkpoints import FIXTURES
-from support.toys import RUNTIME
+from support.toys import RUNTIME, clips_of, with_texts
 
-from score_audio.diffusion import keyed_noise
+from score_audio.diffusion.noise import keyed_noise
+from score_audio.diffusion.solvers import Meter
 from score_audio.errors import ScoreError
 from score_audio.ezaudio import decoding, transformer
 from score_audio.ezaudio.model import load_ezaudio
-from score_audio.ezaudio.source import EzAudioSource
-from score_audio.runtime import Runtime
+from score_audio.runtime.devices import Runtime
 from score_audio.settings import Sampling
-from score_audio.sound import Sound
-from score_audio.takes import founders
+from score_audio.takes.take import founders
 
 
-def source_of(model, steps=3):
+def sound_of(model, steps=3):
     tensors = load_file(FIXTURES / "expected/tiny.safetensors")
     texts = [tensors["sample.text"], tensors["sample.empty"]]
-    return EzAudioSource(model, texts, Sampling(0.5, steps), "a test", "")
+    return with_texts(model, texts, Sampling(0.5, steps))
 
 
 @pytest.mark.parametrize("frames", [1, 81, 175])
@@ -51,7 +50,8 @@ def test_a_take_that_overflows_fp16_is_redone_in_fp32_and_the_others_are_left(ch
     x, fresh = keyed_noise((2, 3, 128, 25), "")
 
     def run(model):
-        return source_of(model).advance(x, range(3), lambda _: fresh, lambda: ticks.append(1)).x
+        meter = Meter(lambda: ticks.append(1))
+        return sound_of(model).source.advance(x, range(3), lambda _: fresh, meter).x
 
     def overflow_take_1(_, __, output):
         """Harmless in fp32, and infinite in fp16. Rows 1 and 4 are its two branches."""
@@ -71,11 +71,11 @@ def test_a_take_that_overflows_fp16_is_redone_in_fp32_and_the_others_are_left(ch
 def test_the_sampling_loop_reads_no_value_back_from_the_device(checkpoint):
     """A meta tensor has no values, so any read would raise."""
     model = load_ezaudio(checkpoint("tiny"), RUNTIME, "fp16")
-    source = source_of(model)
-    assert source._texts
+    prompted = sound_of(model).sound.generator
+    assert prompted._texts
     model.transformer.device = torch.device("meta")
-    x = torch.zeros(2, *source.shape)
-    assert source._run(x, range(3), lambda _: x, lambda: None, torch.float16).x.is_meta
+    x = torch.zeros(2, *prompted.source.shape)
+    assert prompted._solve(x, range(3), lambda _: x, Meter(), torch.float16).x.is_meta
 
 
 @pytest.mark.parametrize(("gigabytes", "takes"), [(0.2, 1), (3, 8), (6, 16), (80, 16)])
@@ -87,8 +87,8 @@ def test_a_gpus_batch_follows_its_free_memory_up_to_a_cap(gigabytes, takes, monk
 
 
 def audio_of(model):
-    sound = Sound(source_of(model), RUNTIME)
-    return torch.stack([clip.samples for _, clip in sound.clips(founders(0, 5), batch_size=3)])
+    clips = clips_of(sound_of(model), founders(0, 5), batch_size=3)
+    return torch.stack([clip.samples for clip in clips.values()])
 
 
 @pytest.mark.full

@@ -11,21 +11,29 @@ from pathlib import Path
 import pytest
 import torch
 from support.comfy import start_comfy
-from support.graphs import capture, change, export_node, search_graph
-from support.toys import mixed, noise, toy_judges, toy_sound
+from support.graphs import capture, change, export_node, pick_of, search_graph
+from support.toys import (
+    mixed,
+    noise,
+    toy_judges,
+    toy_sound,
+    with_texts,
+)
 
-from score_audio.composite import composite, single, standardize
+from score_audio.audio.reading import read_audio
+from score_audio.editing import edited
 from score_audio.errors import ScoreError
 from score_audio.export.writer import export
 from score_audio.ezaudio import codecs, model, text, transformer
-from score_audio.ezaudio.source import EzAudioSource, describe
-from score_audio.previews import Previews
-from score_audio.reading import read_audio
+from score_audio.ezaudio.source import describe
 from score_audio.rewards import clap
-from score_audio.runtime import Placed, Runtime
-from score_audio.search import search
+from score_audio.rewards.composite import composite, single, standardize
+from score_audio.runtime.devices import Placed, Runtime
+from score_audio.runtime.store import Store
+from score_audio.search.driver import search
+from score_audio.search.rendering import Renderer
 from score_audio.settings import Delivery, Plan, Replace, Sampling
-from score_audio.sound import Sound
+from score_audio.takes.previews import Previews
 
 
 class Cancelled(BaseException):
@@ -40,7 +48,7 @@ def patched(owner, name, value):
 
 
 @pytest.mark.parametrize("method", ["best-of-n", "evosearch", "refine"])
-def test_a_cancel_at_any_moment_leaves_a_memo_that_gives_the_same_takes(method):
+def test_a_cancel_at_any_moment_leaves_a_store_that_gives_the_same_takes(method):
     plan, reports = Plan(method, 5, matched=False, batch_size=2), []
     with patched(Runtime, "progress", lambda *report: reports.append(report)):
         wanted = search(toy_sound(steps=4), mixed(toy_judges()), plan).ranked
@@ -61,18 +69,18 @@ def test_a_cancel_at_any_moment_leaves_a_memo_that_gives_the_same_takes(method):
 def job(mini_model, mini_clap, audiobox):
     """A small repair on the real classes, which passes through every stage."""
     reward = composite(standardize(single(mini_clap)), standardize(single(audiobox)), 0.5)
-    read = describe(mini_model, "rain", Sampling(0.6, 4, guidance=1))
+    rain = describe(mini_model, "rain", Sampling(0.6, 4, guidance=1))
 
-    def new_sound():
-        source = EzAudioSource(mini_model, read.encoded, read.sampling, "rain", "")
-        return Sound(source, mini_model.runtime)
-
-    def scores(sound):
-        edited = sound.edited(noise(0.2, 24_000), Replace(0.05, 0.15))
-        takes = search(edited, reward, Plan("refine", 5)).ranked
+    def scores(store):
+        """With a new sound each time, so that only the store remembers."""
+        sound = with_texts(mini_model, rain.generator.encoded(), rain.recipe.sampling, "rain").sound
+        repair = edited(sound, noise(0.2, 24_000), Replace(0.05, 0.15))
+        takes = search(
+            Renderer(repair, mini_model.runtime, store), reward, Plan("refine", 5)
+        ).ranked
         return {f"{take.id} {axis}": take.scores[axis] for take in takes for axis in take.scores}
 
-    return new_sound, scores, scores(new_sound())
+    return scores, scores(Store())
 
 
 @pytest.mark.parametrize(
@@ -80,16 +88,15 @@ def job(mini_model, mini_clap, audiobox):
     ["Making takes", "Decoding", "Scoring with CLAP", "Scoring with Audiobox", "Evolving takes"],
 )
 def test_cancel_at_each_stage(job, stage):
-    new_sound, scores, wanted = job
+    (scores, wanted), store = job, Store()
 
     def progress(_, now, done, total):
         if now == stage and done:
             raise Cancelled
 
-    sound = new_sound()
     with patched(Runtime, "progress", progress), pytest.raises(Cancelled):
-        scores(sound)
-    assert scores(sound) == pytest.approx(wanted, abs=0.01)
+        scores(store)
+    assert scores(store) == wanted
 
 
 @pytest.mark.host
@@ -124,14 +131,13 @@ def out_of_memory(*_, **__):
     ids=lambda value: getattr(value, "__name__", value),
 )
 def test_out_of_memory_at_each_stage(job, owner, name, audiobox):
-    new_sound, scores, wanted = job
-    sound = new_sound()
+    (scores, wanted), store = job, Store()
     with (
         patched(audiobox if owner == "audiobox" else owner, name, out_of_memory),
         pytest.raises(ScoreError, match=r"Out of memory.*Close other programs"),
     ):
-        scores(sound)
-    assert scores(sound) == pytest.approx(wanted, abs=0.01)
+        scores(store)
+    assert scores(store) == wanted
 
 
 def test_too_little_ram_to_load_a_model_is_not_called_damage(mini_model):
@@ -141,7 +147,7 @@ def test_too_little_ram_to_load_a_model_is_not_called_damage(mini_model):
     for owner, name, load in [
         (model, "read_weights", lambda: model.load_ezaudio("mini", mini_model.runtime)),
         (clap, "load_pretrained", lambda: clap.Clap("mini", mini_model.runtime)),
-        (text, "load_pretrained", lambda: describe(mini_model, "rain", Sampling())),
+        (text, "load_pretrained", lambda: describe(mini_model, "rain", {}).generator.encoded()),
     ]:
         with patched(owner, name, too_large), pytest.raises(ScoreError, match="not enough RAM"):
             load()
@@ -223,14 +229,8 @@ def test_with_the_hosts_cache_off_results_and_picks_are_the_same(comfy, tmp_path
     outputs, (wanted,) = capture(comfy, graph, audio=["audition", 0])
     (result,) = outputs["audition"]["score_takes"]
     winner = result["takes"][result["variations"][0] - 1]
-    pick = {
-        "version": 1,
-        "take": winner["id"],
-        "sound": result["sound"],
-        "search": result["search"],
-    }
-    picked = change(change(graph, "audition", pick=json.dumps(pick)), "mix", alpha=0.0)
+    picked = change(change(graph, "audition", pick=pick_of(result, winner)), "mix", alpha=0.0)
     with start_comfy(tmp_path, "--cache-none") as forgetful:
         for run in (graph, picked):
             _, (found,) = capture(forgetful, run, audio=["audition", 0])
-            torch.testing.assert_close(found["waveform"], wanted["waveform"], atol=2e-3, rtol=0)
+            assert torch.equal(found["waveform"], wanted["waveform"])

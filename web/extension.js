@@ -4,7 +4,7 @@ import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { html } from "./dom.js";
 import { alphaControl, executionIdOf, widgetOf } from "./graph.js";
-import { Panel } from "./panel.js";
+import { PICK_VERSION, Panel } from "./panel.js";
 import { Player } from "./player.js";
 import { addUploadButtons } from "./upload.js";
 
@@ -36,6 +36,24 @@ function change(node, widget, value) {
   node.setDirtyCanvas(true, true);
 }
 
+/** @param {any} node @param {import("./panel.js").Pick | null} pick */
+function savePick(node, pick) {
+  change(node, widgetOf(node, "pick"), pick ? JSON.stringify(pick) : "");
+  // The host looks for changes on mouse-up, which is too early for a click and misses keys.
+  const tracker = app.extensionManager.workflow.activeWorkflow?.changeTracker;
+  (tracker?.captureCanvasState ?? tracker?.checkState)?.call(tracker);
+}
+
+let storeRequests = Promise.resolve();
+
+/** In order, so that a quick pick and unpick end as they should. @param {import("./panel.js").Pick | null} pick @param {boolean} picked */
+function tellStore(pick, picked) {
+  if (pick?.version !== PICK_VERSION || !pick.search) return;
+  const body = JSON.stringify({ search: pick.search, take: pick.take, picked });
+  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body };
+  storeRequests = storeRequests.then(() => api.fetchApi("/score/pick", request)).catch(console.error);
+}
+
 /** @param {any} node @returns {import("./panel.js").Surroundings} */
 function surroundingsOf(node) {
   /** @type {import("./panel.js").Surroundings} */
@@ -45,8 +63,10 @@ function surroundingsOf(node) {
       if (result && !settled.has(result)) {
         settled.add(result);
         const pick = surroundings.pick();
-        if (pick?.take === result.dropped) surroundings.setPick(null);
-        else if (pick?.sound === result.sound) surroundings.setPick({ ...pick, search: result.search });
+        if (pick?.take === result.dropped) savePick(node, null); // the store still keeps its take
+        else if (pick?.sound === result.sound && result.takes.some((take) => take.id === pick.take)) {
+          savePick(node, { ...pick, version: PICK_VERSION, search: result.search, holds: true });
+        }
       }
       return result;
     },
@@ -64,10 +84,10 @@ function surroundingsOf(node) {
       }
     },
     setPick(pick) {
-      change(node, widgetOf(node, "pick"), pick ? JSON.stringify(pick) : "");
-      // The host looks for changes on mouse-up, which is too early for a click and misses keys.
-      const tracker = app.extensionManager.workflow.activeWorkflow?.changeTracker;
-      (tracker?.captureCanvasState ?? tracker?.checkState)?.call(tracker);
+      const before = surroundings.pick();
+      if (before?.take !== pick?.take || before?.search !== pick?.search) tellStore(before, false);
+      tellStore(pick, true);
+      savePick(node, pick);
     },
     run: () => app.queuePrompt(0, 1),
   };

@@ -9,16 +9,18 @@ import { Strip } from "./strip.js";
 /**
  * @typedef {import("./ranking.js").Take} Take
  * @typedef {import("./ranking.js").Result} Result
- * @typedef {{version: number, take: string, sound: string, search?: string | null}} Pick
+ * @typedef {{version: number, take: string, sound: string, search?: string | null, holds?: boolean}} Pick  As in score_audio/takes/picks.py.
  *
  * @typedef {object} Surroundings  All that the panel knows of the graph.
  * @property {() => Result | undefined} result
  * @property {(slider: string) => {value: number} | undefined} slider  Undefined if out of reach.
  * @property {(slider: string, alpha: number) => void} setAlpha
  * @property {() => Pick | null} pick
- * @property {(pick: Pick | null) => void} setPick
+ * @property {(pick: Pick | null) => void} setPick  In the workflow and in the take store.
  * @property {() => void} run
  */
+
+export const PICK_VERSION = 2;
 
 // Okabe and Ito's palette, which colour-blind people can tell apart.
 const COLOURS = ["#56b4e9", "#e69f00", "#2bb88f", "#cc79a7", "#d8c92f", "#f07b3c", "#8f9bff"];
@@ -150,16 +152,16 @@ export class Panel {
     this.clear.hidden = !pick;
 
     const stale = this.parts?.list.evolved && (alphaMoved || result?.recalled);
-    const partial = result ? !result.whole : Boolean(pick?.search);
+    const waiting = !result && Boolean(pick?.holds && pick.search);
     let notice = "";
     if (this.player.failed(this)) notice = "This preview is gone. Change a setting and run again, or restart ComfyUI.";
     else if (result?.dropped && !pick) notice = "Your pick was dropped: the prompt, the settings or the audio changed.";
-    else if (partial) notice = "Run gives your pick without a search. Search again to see the other takes.";
+    else if (waiting) notice = "Run brings back your pick and the takes beside it, without a search.";
     else if (stale) notice = "These takes evolved under another α. A new run may find better.";
     else if (alphaMoved && result && result.variations.length > 1) notice = "The variations are chosen again on the next run.";
     setText(this.notice, notice);
     this.footer.hidden = !notice;
-    this.again.hidden = !(partial || stale);
+    this.again.hidden = !(waiting || stale);
   }
 
   /** @param {(element: HTMLElement, take: Take) => void} visit */
@@ -192,12 +194,12 @@ export class Panel {
     if (!this.result || take.rejection) return;
     const { sound, search } = this.result;
     const already = this.surroundings.pick()?.take === take.id;
-    this.surroundings.setPick(already ? null : { version: 1, take: take.id, sound, search });
+    this.surroundings.setPick(already ? null : { version: PICK_VERSION, take: take.id, sound, search, holds: true });
   }
 
   searchAgain() {
     const pick = this.surroundings.pick();
-    if (pick) this.surroundings.setPick({ ...pick, search: null });
+    if (pick) this.surroundings.setPick({ ...pick, holds: false });
     this.surroundings.run();
   }
 

@@ -1,5 +1,5 @@
 // The composite reward's last step, so that α re-ranks takes with no request.
-// It mirrors score_audio/composite.py and takes.py, and a test holds the two together.
+// It mirrors `weighed` in score_audio/takes/ranking.py, and a test holds the two together.
 
 /**
  * @typedef {{slider: string, alpha: number, prompt_side: boolean}} Share
@@ -25,10 +25,9 @@
  * @typedef {object} Result  What nodes/panel.py sends.
  * @property {string} prompt
  * @property {string} sound
- * @property {string | null} search
+ * @property {string | null} search  Its key in the take store.
  * @property {string | null} method  Null for imported audio.
  * @property {boolean} recalled
- * @property {boolean} whole
  * @property {boolean} byRank
  * @property {number | null} matcher  The term that found the weak matches.
  * @property {string[]} remarks

@@ -1,11 +1,14 @@
 """The command line's flags."""
 
 import argparse
-from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__, settings
-from ..settings import Delivery, Loop, Plan, Sampling, Vary
+from ..api.request import as_path
+from ..models import DEFAULT_MODEL
+from ..settings import Delivery, Loop, Plan, Vary
+
+_STORE = "show, list or clear the takes that are kept between runs"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -13,25 +16,14 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
 
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
-
-
 def _rate(text: str) -> int | str:
     return text if text == settings.AUTO else int(text)
 
 
-def sampling_overrides(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The sampling settings that were typed, checked before any model is loaded."""
-    typed = {name: getattr(arguments, name) for name in ("seconds", "steps", "guidance")}
-    overrides = {name: value for name, value in typed.items() if value is not None}
-    Sampling(**overrides)
-    return overrides
-
-
-def chosen_clap(arguments: argparse.Namespace) -> str:
-    with_mini = getattr(arguments, "model", "").lower() == "mini"
-    return arguments.clap or ("mini" if with_mini else settings.CLAP_MODELS[0])
+def options_of(arguments: argparse.Namespace, kind: type) -> dict[str, Any]:
+    """The flags that are set, as the API's options of the same names."""
+    values = vars(arguments).items()
+    return {k: v for k, v in values if k in kind.__annotations__ and v is not None}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -49,7 +41,14 @@ def build_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         add_flags(command)
         command.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if any)")
+    _store(commands.add_parser("store", help=_STORE, description=f"{_STORE.capitalize()}."))
     return parser
+
+
+def _store(parser: argparse.ArgumentParser) -> None:
+    actions = ("show", "list", "clear")
+    parser.add_argument("action", nargs="?", type=str.lower, choices=actions, default="show")
+    parser.add_argument("--picks", action="store_true", help="with clear: picked takes too")
 
 
 def _clap(parser: argparse.ArgumentParser) -> None:
@@ -78,7 +77,7 @@ def _mixing(parser: argparse.ArgumentParser) -> None:
         default=settings.DEFAULT_ALPHA,
         help="0 ranks by quality alone, 1 by prompt match alone (default: %(default)s)",
     )
-    add("--stats", metavar="FILE", type=_path, help="from calibrate (default: from these takes)")
+    add("--stats", metavar="FILE", type=as_path, help="from calibrate (default: from these takes)")
 
 
 def _making(parser: argparse.ArgumentParser) -> None:
@@ -86,8 +85,8 @@ def _making(parser: argparse.ArgumentParser) -> None:
     add(
         "--model",
         metavar="l|xl|mini-2|PATH",
-        default="l",
-        help="mini-2 is a built-in toy; mini is its forerunner, with a toy CLAP (default: l)",
+        default=DEFAULT_MODEL,
+        help="mini-2 is a built-in toy; mini, an older one with a toy CLAP (default: %(default)s)",
     )
     add(
         "--takes",
@@ -110,7 +109,7 @@ def _generate(parser: argparse.ArgumentParser) -> None:
 
 
 def _edit(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="FILE", type=_path)
+    parser.add_argument("source", metavar="FILE", type=as_path)
     parser.add_argument("prompt", metavar="PROMPT", help="what the result should sound like")
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("--replace", metavar=("START", "END"), type=float, nargs=2, help="a region, in seconds")
@@ -150,7 +149,7 @@ def _edit(parser: argparse.ArgumentParser) -> None:
 
 def _searching(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--out", metavar="DIR", type=_path, required=True, help="for the audio and takes.json")
+    add("--out", metavar="DIR", type=as_path, required=True, help="for the audio and takes.json")
     _making(parser)
     add("--method", type=str.lower, choices=settings.METHODS, default=Plan.method)
     add("--seed", metavar="S", type=int, default=Plan.seed, help="(default: %(default)s)")
@@ -177,7 +176,7 @@ def _searching(parser: argparse.ArgumentParser) -> None:
 
 def _rank(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", metavar="FILE_OR_FOLDER", type=_path, nargs="+")
+    add("paths", metavar="FILE_OR_FOLDER", type=as_path, nargs="+")
     add("--prompt", metavar="P", required=True, help="what the audio should sound like")
     _judging(parser)
     _mixing(parser)
@@ -186,9 +185,14 @@ def _rank(parser: argparse.ArgumentParser) -> None:
 
 def _calibrate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("captions", metavar="CAPTIONS", type=_path, help="a CSV of file and caption, or AudioCaps'")
-    add("--audio", metavar="FOLDER", type=_path, required=True, help="holds the recordings")
-    add("--out", metavar="FILE", type=_path, required=True, help="the statistics, as JSON")
+    add(
+        "captions",
+        metavar="CAPTIONS",
+        type=as_path,
+        help="a CSV of file and caption, or AudioCaps'",
+    )
+    add("--audio", metavar="FOLDER", type=as_path, required=True, help="holds the recordings")
+    add("--out", metavar="FILE", type=as_path, required=True, help="the statistics, as JSON")
     add("--aqa", metavar="ID|FOLDER", nargs="?", const=settings.AQA_MODEL, help="measure AQA too")
     _judging(parser)
 
@@ -199,13 +203,15 @@ def _words(text: str) -> list[str]:
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("captions", metavar="CAPTIONS", type=_path, help="AudioCaps' CSV, or any list of captions")
-    add("--out", metavar="DIR", type=_path, required=True, help="give it again to resume")
-    add("--audio", metavar="FOLDER", type=_path, help="the real recordings, which FD needs")
+    add(
+        "captions", metavar="CAPTIONS", type=as_path, help="AudioCaps' CSV, or any list of captions"
+    )
+    add("--out", metavar="DIR", type=as_path, required=True, help="give it again to resume")
+    add("--audio", metavar="FOLDER", type=as_path, help="the real recordings, which FD needs")
     add("--caption", metavar="N", type=int, default=1, help="of each AudioCaps clip (default: 1)")
     _making(parser)
     _clap(parser)
-    add("--stats", metavar="FILE", type=_path, help="from calibrate --as-generated")
+    add("--stats", metavar="FILE", type=as_path, help="from calibrate --as-generated")
     add("--matched", action="store_true", help="judge at one loudness, unlike the paper")
     add("--seeds", metavar="K", type=int, default=3, help="(default: %(default)s)")
     add(
@@ -219,12 +225,17 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("--refine", action="store_true", help="add a row for Refine, which is not in the paper")
     add("--metrics", metavar="M", type=_words, nargs="+", default=[], help="any of fd, is, aqa")
     add("--aqa", metavar="ID|FOLDER", default=settings.AQA_MODEL, help="(default: %(default)s)")
-    add("--cnn14", metavar="FILE", type=_path, help="for FD and IS (default: downloaded)")
+    add("--cnn14", metavar="FILE", type=as_path, help="for FD and IS (default: downloaded)")
 
 
 def _replay(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", type=_path, help="a file that SCORE exported")
-    add("--out", metavar="DIR", type=_path, help="(default: beside FILE, under a new name)")
+    add("file", metavar="FILE", type=as_path, help="a file that SCORE exported")
+    add("--out", metavar="DIR", type=as_path, help="(default: beside FILE, under a new name)")
     add("--model", metavar="PATH", help="the transformer file, if it was not one with a name")
-    add("--source", metavar="FILE", type=_path, help="for an edit, the audio that it was made from")
+    add(
+        "--source",
+        metavar="FILE",
+        type=as_path,
+        help="for an edit, the audio that it was made from",
+    )

@@ -2,14 +2,18 @@
 
 from argparse import Namespace
 
-from ..calibration import calibrate, score_pairs
-from ..captions import find_audio, read_captions
-from ..composite import Statistics
+from ..api.places import user_store
+from ..api.request import chosen_clap
+from ..api.studio import Studio
 from ..errors import ScoreError
 from ..evaluation import figures
-from ..files import require_writable, write_keeping_old
+from ..evaluation.captions import find_audio, read_captions
+from ..rewards.calibration import calibrate, score_pairs
+from ..rewards.composite import Statistics
+from ..rewards.jury import Jury
+from ..runtime.files import require_writable, write_keeping_old
 from .output import note, note_skipped, print_table
-from .shared import load_judges, terminal_runtime
+from .terminal import terminal_runtime
 
 
 def run(arguments: Namespace) -> None:
@@ -21,12 +25,12 @@ def run(arguments: Namespace) -> None:
     require_writable(arguments.out.parent)
     matched = not arguments.as_generated
     with terminal_runtime(arguments.device) as runtime:
-        judges = [*load_judges(arguments, runtime)]
+        judges = [*Studio(runtime).judges(chosen_clap(vars(arguments)))]
         if arguments.aqa:
             from ..rewards.aqa import Aqa
 
             judges.append(Aqa(arguments.aqa, runtime))
-        scores = score_pairs(pairs, judges, matched, note_skipped)
+        scores = score_pairs(pairs, Jury(judges, matched, user_store()), note_skipped)
     calibration = calibrate(scores, judges, matched)
     measured = {axis: Statistics(m.mean, m.std) for axis, m in calibration.rewards.items()}
     figure = arguments.out.with_name(f"{arguments.out.stem}-distributions.png")

@@ -2,11 +2,9 @@
 
 from argparse import Namespace
 
-from .. import mini
 from ..errors import ScoreError
-from ..settings import MINI_SAMPLING, SECONDS, Delivery, Edit, Extend, Loop, Replace, Vary
-from .arguments import sampling_overrides
-from .generate import make_takes
+from ..settings import Edit, Extend, Loop, Replace, Vary
+from . import generate
 
 
 def _edit(arguments: Namespace) -> Edit:
@@ -23,16 +21,4 @@ def _edit(arguments: Namespace) -> Edit:
 
 
 def run(arguments: Namespace) -> None:
-    edit, delivery = _edit(arguments), Delivery(arguments.format, arguments.rate, arguments.lufs)
-    is_mini = arguments.model.lower() in mini.GENERATORS
-    window = sampling_overrides(arguments).get(
-        "seconds", MINI_SAMPLING.seconds if is_mini else SECONDS[1]
-    )
-
-    from ..edit import check_edit
-    from ..reading import read_audio
-
-    recording = read_audio(arguments.source)
-    check_edit(recording, edit, window)
-    delivery.fitted(recording.origin, len(recording.samples), isinstance(edit, Loop))
-    make_takes(arguments, (recording, edit))
+    generate.run(arguments, _edit(arguments))

@@ -1,26 +1,30 @@
 """score-audio evaluate"""
 
 from argparse import Namespace
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from .. import mini, paper, settings
-from ..calibration import read_calibration
-from ..captions import find_audio, read_captions
-from ..composite import Statistics, loudness_name, single, standardize
+from .. import settings
+from ..api.request import asked_sampling, chosen_clap
+from ..api.studio import Studio
+from ..audio.reading import files_in, is_audio, read_origin
+from ..diffusion.recipe import settings_as_json
 from ..errors import ScoreError, require_count
+from ..evaluation import paper
+from ..evaluation.captions import find_audio, read_captions
 from ..evaluation.experiment import Design
+from ..evaluation.folder import RunFolder
 from ..evaluation.metrics import Metrics
 from ..evaluation.processes import Processes, join_processes
 from ..evaluation.run import Models, generate, report
-from ..evaluation.store import Store
-from ..reading import files_in, is_audio, read_origin
-from ..runtime import Runtime
+from ..models import named_model
+from ..rewards.calibration import read_calibration
+from ..rewards.composite import Statistics, loudness_name, single, standardize
+from ..runtime.devices import Runtime
 from ..settings import Plan, check_prompt
-from .arguments import chosen_clap, sampling_overrides
 from .output import note, printable
-from .shared import load_judges, terminal_runtime
+from .terminal import terminal_runtime
 
 
 def _design(arguments: Namespace) -> Design:
@@ -66,12 +70,12 @@ def _read_prompts(arguments: Namespace, remarks: list[str]) -> tuple[list[str], 
 
 
 def _default_statistics(
-    arguments: Namespace, design: Design, store: Store
+    arguments: Namespace, design: Design, folder: RunFolder
 ) -> tuple[dict[str, Statistics], str]:
     """And where they come from. The estimates belong to one checkpoint and loudness setting."""
-    estimated = chosen_clap(arguments) == settings.CLAP_MODELS[0] and not design.plan.matched
+    estimated = chosen_clap(vars(arguments)) == settings.CLAP_MODELS[0] and not design.plan.matched
     fresh = paper.ESTIMATED_STATISTICS if estimated else {}
-    if (begun := store.statistics()) not in (None, fresh):
+    if (begun := folder.statistics()) not in (None, fresh):
         return begun or {}, "those that this run began with"
     if estimated:
         return fresh, "estimated, as in the paper's workflows"
@@ -82,13 +86,12 @@ def _generate(
     arguments: Namespace,
     prompts: list[str],
     design: Design,
-    store: Store,
+    folder: RunFolder,
     processes: Processes,
     runtime: Runtime,
 ) -> tuple[dict[str, Statistics], str, str]:
     """The models live only in here, so that they are gone before the metrics' are loaded."""
     from ..ezaudio import text
-    from ..ezaudio.model import load_ezaudio
     from ..ezaudio.source import describe
 
     calibration = arguments.stats and read_calibration(arguments.stats)
@@ -101,24 +104,28 @@ def _generate(
                 else "Leave out --matched, or calibrate again."
             )
         )
-    model = load_ezaudio(arguments.model, runtime, arguments.precision, arguments.compile)
+    studio = Studio(runtime)
+    model = studio.model(arguments.model, arguments.precision, arguments.compile)
     text.tokenize(prompts, model.transformer.module.sizes.text_width, runtime)
-    judges = load_judges(arguments, runtime)
+    judges = studio.judges(chosen_clap(vars(arguments)))
     rewards = single(judges[0]), single(judges[1], "pq")
     if calibration:
         clap, pq = map(calibration.apply, rewards)
         origin = f"calibrated on {calibration.clips} recordings"
     else:
-        statistics, origin = _default_statistics(arguments, design, store)
+        statistics, origin = _default_statistics(arguments, design, folder)
         clap, pq = (standardize(r, statistics.get(r.terms[0].axis)) for r in rewards)
-    sampling = replace(model.defaults, **sampling_overrides(arguments))
-    identity = {"model": model.fingerprint, "precision": model.precision, **asdict(sampling)}
+    sampling = replace(model.defaults, **asked_sampling(vars(arguments)))
+    identity = {
+        "model": model.fingerprint,
+        "precision": model.precision,
+        **settings_as_json(sampling),
+    }
     models = Models(lambda prompt: describe(model, prompt, sampling), clap, pq, identity)
-    generate(prompts, models, design, store, processes, runtime)
+    generate(prompts, models, design, folder, processes, runtime)
 
-    names = {"l": "EzAudio-L", "xl": "EzAudio-XL"}
-    names |= {name: f"the {name} model (not EzAudio)" for name in mini.GENERATORS}
-    subject = names.get(model.name, model.name)
+    named = named_model(model.name)
+    subject = f"the {named.title} model (not EzAudio)" if named.is_mini else named.title
     description = (
         f"{len(prompts)} prompts on {subject}, judged by the CLAP `{judges[0].checkpoint}` and "
         f'Audiobox with loudness "{loudness_name(design.plan.matched)}". A budget of '
@@ -130,10 +137,10 @@ def _generate(
 
 def run(arguments: Namespace) -> None:
     design, names, remarks = _design(arguments), _metric_names(arguments), list[str]()
-    sampling_overrides(arguments)
+    asked_sampling(vars(arguments))
     prompts, references, left_out = _read_prompts(arguments, remarks)
-    store = Store(arguments.out, len(prompts))
-    metrics = Metrics(names, store, references, arguments.cnn14, arguments.aqa)
+    folder = RunFolder(arguments.out, len(prompts))
+    metrics = Metrics(names, folder, references, arguments.cnn14, arguments.aqa)
     with (
         join_processes() as processes,
         terminal_runtime(arguments.device or processes.device, not processes.leads) as runtime,
@@ -142,14 +149,14 @@ def run(arguments: Namespace) -> None:
             note(remark)
         processes.agree(lambda: metrics.prepare(runtime))
         statistics, subject, description = _generate(
-            arguments, prompts, design, store, processes, runtime
+            arguments, prompts, design, folder, processes, runtime
         )
         metrics.measure(processes, runtime)
         processes.agree(lambda: None)  # until the slowest has finished
     if processes.leads:
         if left_out:
             description += f" {left_out} more captions had no audio and were left out."
-        report(store, design, metrics, statistics, subject, description)
-        table = (store.folder / "table.md").read_text(encoding="utf-8")
+        report(folder, design, metrics, statistics, subject, description)
+        table = (folder.root / "table.md").read_text(encoding="utf-8")
         print(*map(printable, table.splitlines()), sep="\n")
         note(f"The tables, figures and audio are in {arguments.out}.")

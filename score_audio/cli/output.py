@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from ..takes import Takes
+    from ..takes.ranking import Ranking
 
 FORMAT = "score-audio takes"
 VERSION = 1
@@ -34,7 +34,7 @@ def note_skipped(why: str) -> None:
     note(f"Skipped: {why}")
 
 
-def takes_as_json(takes: "Takes", files: Mapping[int, str]) -> dict[str, Any]:
+def takes_as_json(takes: "Ranking", files: Mapping[int, str]) -> dict[str, Any]:
     """`files` are by take number; a take that was not written has none."""
     from ..export.record import describe_search
 
@@ -45,12 +45,14 @@ def takes_as_json(takes: "Takes", files: Mapping[int, str]) -> dict[str, Any]:
             "scores": take.scores,
             "rejected": take.rejection,
             "flaws": list(take.flaws),
-            **({"take": str(take.id), "round": take.round} if takes.recipe else {}),
-            **({} if takes.recipe else {"weak_match": take.weak_match}),
+            **({"take": str(take.id), "round": take.round} if takes.search else {}),
+            **({} if takes.search else {"weak_match": take.weak_match}),
         }
         for take in takes.ranked
     ]
-    cost = {"nfe": takes.nfe, "nfe_done": takes.nfe_done} if takes.recipe else {}
+    cost = {}
+    if takes.search:
+        cost = {name: getattr(takes.search, name) for name in ("nfe", "nfe_done", "finished")}
     return {"format": FORMAT, "version": VERSION, **describe_search(takes), **cost, "takes": rows}
 
 
@@ -65,8 +67,8 @@ def print_table(headings: list[str], rows: list[list[str]]) -> None:
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
-def print_takes(takes: "Takes", files: Mapping[int, str]) -> None:
-    labels = takes.reward.labels
+def print_takes(takes: "Ranking", files: Mapping[int, str]) -> None:
+    labels = takes.mix.labels
     rows = []
     for place, take in enumerate(takes.ranked, 1):
         name = files.get(take.number, f"take {take.id}")

@@ -3,21 +3,18 @@
 import json
 from argparse import Namespace
 
-from ..errors import require_range
-from ..prompts import remarks_on, require_english
-from ..settings import SHARE, check_prompt
+from ..api.request import RankOptions, RankRequest
+from ..rewards.prompts import remarks_on
+from .arguments import options_of
 from .output import note_each, note_skipped, print_takes, takes_as_json
 
 
 def run(arguments: Namespace) -> None:
-    prompt = check_prompt(arguments.prompt)
-    require_range("--alpha", arguments.alpha, SHARE)
-    require_english(prompt)
-    note_each(remarks_on(prompt))
+    request = RankRequest.of(arguments.prompt, options_of(arguments, RankOptions))
+    note_each(remarks_on(request.prompt))
 
-    from ..calibration import read_calibration
-    from ..imported import find_files, rank_files
-    from .shared import load_reward, terminal_runtime
+    from ..api.studio import Studio
+    from .terminal import terminal_runtime
 
     skipped: list[str] = []
 
@@ -25,11 +22,8 @@ def run(arguments: Namespace) -> None:
         skipped.append(why)
         note_skipped(why)
 
-    calibration = arguments.stats and read_calibration(arguments.stats)
-    files = find_files(arguments.paths, skip)
     with terminal_runtime(arguments.device) as runtime:
-        reward = load_reward(arguments, calibration, runtime)
-        takes = rank_files(files, prompt, reward, not arguments.as_generated, skip)
+        takes = Studio(runtime).rank(arguments.paths, request, skip)
 
     names = {take.number: str(take.id) for take in takes.ranked}
     if arguments.json:

@@ -2,14 +2,15 @@
 
 from argparse import Namespace
 
-from ..export.replay import read_recorded, replay
+from ..api.studio import Studio
+from ..export.replay import read_recorded
 from .output import note_each, printable
-from .shared import terminal_runtime
+from .terminal import terminal_runtime
 
 
 def run(arguments: Namespace) -> None:
-    folder = arguments.out or arguments.file.parent
+    recorded = read_recorded(arguments.file)
     with terminal_runtime(arguments.device) as runtime:
-        written = replay(arguments.file, folder, runtime, arguments.model, arguments.source)
-    note_each(read_recorded(arguments.file).remarks)
+        written = Studio(runtime).replay(recorded, arguments.out, arguments.model, arguments.source)
+    note_each(recorded.remarks)
     print(printable(written))

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..audio import Clip
+from ..audio.clip import Clip
+from ..audio.spectra import power_spectrogram, short_sinc_resample
 from ..errors import ScoreError, first_line
-from ..runtime import Runtime
-from ..spectra import power_spectrogram, short_sinc_resample
-from ..weights import assign, read_weights, reading
+from ..runtime.devices import Runtime
+from ..runtime.weights import assign, read_weights, reading
 
 FILE = "Cnn14_16k_mAP=0.438.pth"
 URL = "https://zenodo.org/record/3987831/files/Cnn14_16k_mAP%3D0.438.pth"

@@ -1,25 +1,25 @@
-"""Every search of the table for one prompt, sharing their takes through one memo."""
+"""Every search of the table for one prompt, sharing their takes through a store of their own."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
-from .. import paper
-from ..audio import Spliced
-from ..composite import Reward, Term
-from ..diffusion import Source
+from ..audio.clip import Spliced
+from ..diffusion.source import Sound
 from ..errors import AllRejected
 from ..export.record import take_record
 from ..export.writer import file_content
-from ..files import write_replacing
-from ..pool import Pool
-from ..runtime import Runtime
-from ..search import search
+from ..rewards.composite import Reward, Term
+from ..rewards.jury import JUDGING
+from ..runtime.devices import Runtime
+from ..runtime.files import write_replacing
+from ..search.driver import search
+from ..search.pool import Pool
+from ..search.rendering import Renderer
 from ..settings import MAX_CLIPS, Delivery, Plan
-from ..sound import Sound
-from ..takes import TakeId, founders
-from .store import Record, Store
+from ..takes.take import TakeId, founders
+from . import paper
+from .folder import Record, RunFolder
 
-JUDGING = 2  # the version of what matched judges hear, and of statistics from the first takes
 AXES = ("clap", "pq", "cu", "ce")
 SWEPT = tuple(row for row in paper.ROWS if row.scheme == "score" and row.alpha == 0.5)
 _DELIVERY = Delivery("wav24", sample_rate=None)
@@ -71,31 +71,31 @@ def seed_of(repeat: int, index: int) -> int:
 
 def run_prompt(
     index: int,
-    source: Source,
+    sound: Sound,
     design: Design,
     clap: Reward,
     pq: Reward,
-    store: Store,
+    run: RunFolder,
     runtime: Runtime,
 ) -> Record:
     """`clap` and `pq` are standardized. Winners' audio is written on the way."""
     seeds = []
     for repeat in range(design.seeds):
         plan = replace(design.plan, seed=seed_of(repeat, index))
-        seeds.append(_run_seed(Sound(source, runtime), plan, design, clap, pq, store))
-    return {"prompt": source.prompt, "judging": JUDGING, "seeds": seeds}
+        seeds.append(_run_seed(Renderer(sound, runtime), plan, design, clap, pq, run))
+    return {"prompt": sound.recipe.prompt, "judging": JUDGING, "seeds": seeds}
 
 
 def _run_seed(
-    sound: Sound, plan: Plan, design: Design, clap: Reward, pq: Reward, store: Store
+    renderer: Renderer, plan: Plan, design: Design, clap: Reward, pq: Reward, run: RunFolder
 ) -> dict[str, Any]:
     judges = [*clap.judges, *pq.judges]
     every_axis = Reward(tuple(Term(j, axis) for axis in AXES for j in judges if axis in j.axes))
 
     def scores_of(takes: list[TakeId]) -> list[dict[str, float]]:
-        pool = Pool(sound, every_axis, plan)
+        pool = Pool(renderer, every_axis, plan)
         pool.add(takes)
-        return [take.scores for take in pool.takes().usable]
+        return [take.scores for take in pool.ranked() if not take.rejection]
 
     winners: dict[str, dict[str, Any]] = {}
     files: dict[TakeId, str] = {}
@@ -103,7 +103,7 @@ def _run_seed(
     for trial in sorted(design.trials, key=lambda trial: trial.row.method != "evosearch"):
         method_plan = replace(plan, method=trial.row.method, budget=trial.budget)
         try:
-            takes = search(sound, trial.row.reward(clap, pq), method_plan)
+            takes = search(renderer, trial.row.reward(clap, pq), method_plan)
         except AllRejected:
             winners[trial.key] = {"file": None}
             continue
@@ -111,10 +111,16 @@ def _run_seed(
         if best not in files:
             files[best] = f"audio/{plan.seed:07}-{len(files)}.wav"
             audio, record = Spliced(takes.audio(takes.best)), take_record(takes, takes.best)
-            content = file_content(audio, record, store.folder, _DELIVERY)
-            write_replacing(store.folder / files[best], content)
+            content = file_content(audio, record, run.root, _DELIVERY)
+            write_replacing(run.root / files[best], content)
         (scores,) = scores_of([best])
-        winners[trial.key] = {"file": files[best], "take": str(best), "nfe": takes.nfe, **scores}
+        assert takes.search
+        winners[trial.key] = {
+            "file": files[best],
+            "take": str(best),
+            "nfe": takes.search.nfe,
+            **scores,
+        }
 
     any_found = winners[Trial(SWEPT[0], plan.budget).key]["file"]
     plain = scores_of(founders(plan.seed, plan.budget)) if any_found else []
@@ -122,5 +128,5 @@ def _run_seed(
         "seed": plan.seed,
         "winners": winners,
         "plain": {axis: [scores[axis] for scores in plain] for axis in ("clap", "pq")},
-        "nfe_done": sound.denoiser_calls,
+        "nfe_done": renderer.denoiser_calls,
     }

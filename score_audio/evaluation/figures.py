@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..composite import Statistics
+from ..rewards.composite import Statistics
 from .experiment import Trial
 
 if TYPE_CHECKING:

@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ..audio.reading import read_audio
 from ..errors import ScoreError
-from ..files import write_replacing
-from ..picks import digest
-from ..reading import read_audio
-from ..runtime import Runtime
+from ..runtime.devices import Runtime
+from ..runtime.files import write_replacing
+from ..runtime.keys import digest
 from . import cnn14
 from .distances import SPLITS, Rows, frechet_distance, inception_score
+from .folder import RunFolder, winning_files
 from .processes import Processes
-from .store import Store, winning_files
 
 Measure = Callable[[Sequence[Path], str], Rows]  # a row per file, given their prompt
 
@@ -27,16 +27,16 @@ Measure = Callable[[Sequence[Path], str], Rows]  # a row per file, given their p
 @dataclass
 class Metrics:
     names: frozenset[str]
-    store: Store
+    run: RunFolder
     references: Sequence[Path]  # real recordings, for FD
     cnn14_file: Path | None
     aqa_model: str
 
     def prepare(self, runtime: Runtime) -> None:
         """Refuse or download now, not after days of generation."""
-        if "fd" in self.names and min(len(self.references), self.store.prompts) < 2:
+        if "fd" in self.names and min(len(self.references), self.run.prompts) < 2:
             raise ScoreError("FD needs at least 2 prompts, and real recordings from --audio.")
-        if "is" in self.names and self.store.prompts < SPLITS:
+        if "is" in self.names and self.run.prompts < SPLITS:
             raise ScoreError(f"IS needs at least {SPLITS} prompts. Add some, or leave it out.")
         if self.names & {"fd", "is"}:
             cnn14.load_cnn14(cnn14.locate(self.cnn14_file, runtime))
@@ -61,16 +61,16 @@ class Metrics:
         """One model at a time, and only if this process has work for it."""
 
         def winners(index: int) -> tuple[list[Path], str]:
-            record = self.store.record(index)
-            return [self.store.folder / name for name in winning_files(record)], record["prompt"]
+            record = self.run.record(index)
+            return [self.run.root / name for name in winning_files(record)], record["prompt"]
 
         def reference(index: int) -> tuple[list[Path], str]:
             return [self.references[index]], ""
 
         for kind, wanted, count, files_of, load in [
             ("reference", {"fd"}, len(self.references), reference, self._load_cnn14),
-            ("cnn14", {"fd", "is"}, self.store.prompts, winners, self._load_cnn14),
-            ("aqa", {"aqa"}, self.store.prompts, winners, self._load_aqa),
+            ("cnn14", {"fd", "is"}, self.run.prompts, winners, self._load_cnn14),
+            ("aqa", {"aqa"}, self.run.prompts, winners, self._load_aqa),
         ]:
             if self.names & wanted:
                 self._fill(kind, count, files_of, load, processes, runtime)
@@ -85,7 +85,7 @@ class Metrics:
         runtime: Runtime,
     ) -> None:
         folder = self._folders[kind]
-        paths = [self.store.path(folder, index, ".npy") for index in range(count)]
+        paths = [self.run.path(folder, index, ".npy") for index in range(count)]
         mine = processes.share(lambda: [i for i, path in enumerate(paths) if not _is_whole(path)])
         if not mine:
             return
@@ -119,7 +119,7 @@ class Metrics:
         return measure
 
     def of_prompt(self, kind: str, index: int, files: list[str]) -> dict[str, Rows]:
-        rows = np.load(self.store.path(self._folders[kind], index, ".npy"))
+        rows = np.load(self.run.path(self._folders[kind], index, ".npy"))
         return dict(zip(files, rows, strict=True))
 
     def of_set(self, outputs: Rows) -> dict[str, float]:
@@ -134,7 +134,7 @@ class Metrics:
     @cached_property
     def _reference(self) -> Rows:
         folder = self._folders["reference"]
-        paths = [self.store.path(folder, index, ".npy") for index in range(len(self.references))]
+        paths = [self.run.path(folder, index, ".npy") for index in range(len(self.references))]
         return np.concatenate([np.load(path) for path in paths])[:, : cnn14.EMBEDDING]
 
 

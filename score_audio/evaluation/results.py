@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .experiment import AXES, Design, Trial
+from .folder import RunFolder, winning_files
 from .metrics import Metrics
-from .store import Store, winning_files
 
 Values = NDArray[np.float64]
 
@@ -61,12 +61,12 @@ def _estimate(samples: Values) -> Estimate | None:
     )
 
 
-def gather(store: Store, design: Design, metrics: Metrics) -> Results:
-    trials, shape = design.trials, (store.prompts, design.seeds)
+def gather(run: RunFolder, design: Design, metrics: Metrics) -> Results:
+    trials, shape = design.trials, (run.prompts, design.seeds)
     names = [*AXES, "nfe", *(metrics.names & {"aqa"})]
     per_clip = {name: {trial: np.full(shape, np.nan) for trial in trials} for name in names}
     results = Results(design, per_clip, {}, {"clap": [], "pq": []}, 0)
-    for index, record in enumerate(store.records()):
+    for index, record in enumerate(run.records()):
         answers = metrics.of_prompt("aqa", index, winning_files(record)) if "aqa" in names else {}
         for repeat, seed in enumerate(record["seeds"]):
             results.nfe_done += seed["nfe_done"]
@@ -80,18 +80,18 @@ def gather(store: Store, design: Design, metrics: Metrics) -> Results:
     for name in metrics.names & {"fd", "is"}:
         results.per_set[name] = {trial: np.full(design.seeds, np.nan) for trial in design.table}
     for trial in design.table if results.per_set else ():
-        for repeat, outputs in enumerate(_network_outputs(store, trial, design.seeds, metrics)):
+        for repeat, outputs in enumerate(_network_outputs(run, trial, design.seeds, metrics)):
             for name, value in metrics.of_set(np.array(outputs)).items():
                 results.per_set[name][trial][repeat] = value
     return results
 
 
 def _network_outputs(
-    store: Store, trial: Trial, seeds: int, metrics: Metrics
+    run: RunFolder, trial: Trial, seeds: int, metrics: Metrics
 ) -> list[list[Values]]:
     """One row of the table at a time, so that memory does not hold them all."""
     by_seed: list[list[Values]] = [[] for _ in range(seeds)]
-    for index, record in enumerate(store.records()):
+    for index, record in enumerate(run.records()):
         outputs = metrics.of_prompt("cnn14", index, winning_files(record))
         for collected, seed in zip(by_seed, record["seeds"], strict=True):
             if file := seed["winners"][trial.key]["file"]:

@@ -4,22 +4,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..composite import Reward, Statistics, Term, loudness_name
-from ..diffusion import Source
-from ..files import write_replacing
-from ..picks import digest
-from ..runtime import Runtime
+from ..diffusion.source import Sound
+from ..rewards.composite import Reward, Statistics, Term, loudness_name
+from ..rewards.jury import JUDGING
+from ..runtime.devices import Runtime
+from ..runtime.files import write_replacing
+from ..runtime.keys import digest
 from . import figures, tables
-from .experiment import JUDGING, SWEPT, Design, run_prompt
+from .experiment import SWEPT, Design, run_prompt
+from .folder import RunFolder
 from .metrics import Metrics
 from .processes import Processes
 from .results import Results, gather
-from .store import Store
 
 
 @dataclass(frozen=True)
 class Models:
-    describe: Callable[[str], Source]
+    describe: Callable[[str], Sound]
     clap: Reward  # both standardized
     pq: Reward
     generator: dict[str, Any]  # what identifies it and its settings, as JSON
@@ -38,7 +39,7 @@ def generate(
     prompts: Sequence[str],
     models: Models,
     design: Design,
-    store: Store,
+    run: RunFolder,
     processes: Processes,
     runtime: Runtime,
 ) -> None:
@@ -55,19 +56,19 @@ def generate(
         "sweep": sorted(set(design.sweep) - {design.plan.budget}),
         **({"refine": True} if design.refine else {}),
     }
-    processes.agree(lambda: store.begin(settings))
+    processes.agree(lambda: run.begin(settings))
     if not processes.leads:
-        store.begin(settings)  # another machine may hold other weights under the same name
-    mine = processes.share(store.unfinished)
+        run.begin(settings)  # another machine may hold other weights under the same name
+    mine = processes.share(run.unfinished)
     for done, index in enumerate(mine):
         runtime.progress("Prompts", done, len(mine))
-        source = models.describe(prompts[index])
-        store.save(index, run_prompt(index, source, design, models.clap, models.pq, store, runtime))
+        sound = models.describe(prompts[index])
+        run.save(index, run_prompt(index, sound, design, models.clap, models.pq, run, runtime))
         runtime.progress("Prompts", done + 1, len(mine))
 
 
 def report(
-    store: Store,
+    run: RunFolder,
     design: Design,
     metrics: Metrics,
     statistics: dict[str, Statistics],
@@ -75,15 +76,15 @@ def report(
     description: str,
 ) -> Results:
     """`subject` titles the figures, and `description` opens the table."""
-    results = gather(store, design, metrics)
+    results = gather(run, design, metrics)
     if design.plan.matched or not statistics:  # the paper's own judging never changes
-        earlier = sum(record.get("judging") != JUDGING for record in store.records())
-        if 0 < earlier < store.prompts:
+        earlier = sum(record.get("judging") != JUDGING for record in run.records())
+        if 0 < earlier < run.prompts:
             description += f" {earlier} of the prompts were judged by an earlier release's rules."
     files = {
         "table.csv": tables.table_csv(results),
         "table.md": tables.table_markdown(results, description),
-        "winners.csv": tables.winners_csv(store, design),
+        "winners.csv": tables.winners_csv(run, design),
         "alpha.png": figures.trade_off(results, subject),
     }
     if results.plain["clap"]:
@@ -91,5 +92,5 @@ def report(
     if len(design.swept(SWEPT[0])) > 1:
         files["figure3.png"] = figures.scaling(results, subject)
     for name, content in files.items():
-        write_replacing(store.folder / name, content)
+        write_replacing(run.root / name, content)
     return results

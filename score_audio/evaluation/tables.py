@@ -5,10 +5,10 @@ import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from .. import paper
+from . import paper
 from .experiment import AXES, SWEPT, Design, Trial
+from .folder import RunFolder
 from .results import Estimate, Results
-from .store import Store
 
 NOT_COMPUTED = "not computed"
 _DIGITS = {"clap": 3}
@@ -61,10 +61,10 @@ def table_csv(results: Results) -> bytes:
     return _csv(rows)
 
 
-def winners_csv(store: Store, design: Design) -> bytes:
+def winners_csv(run: RunFolder, design: Design) -> bytes:
     def rows() -> Iterator[list[object]]:
         yield ["caption", "seed", "row", "takes", "file", *AXES]
-        for record in store.records():
+        for record in run.records():
             for seed in record["seeds"]:
                 for trial in design.trials:
                     winner = seed["winners"][trial.key]

@@ -9,9 +9,9 @@ from typing import IO
 
 import soundfile
 
-from .. import chunks
-from ..audio import Spliced
-from ..origin import Chunk, speakers_of
+from ..audio import chunks
+from ..audio.clip import Spliced
+from ..audio.origin import Chunk, speakers_of
 from ..settings import Delivery
 from . import metadata
 from .mastering import dithered

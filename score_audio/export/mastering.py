@@ -9,8 +9,8 @@ import scipy.signal
 import torch
 from torch import Tensor
 
-from ..audio import Clip, Spliced
-from ..loudness import CEILING_DBFS, from_decibels, loudness
+from ..audio.clip import Clip, Spliced
+from ..audio.loudness import CEILING_DBFS, from_decibels, loudness
 from ..settings import Delivery
 
 _OVERSAMPLING = 8

@@ -10,9 +10,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from .. import chunks
-from ..origin import Chunk, Origin
-from ..reading import read_origin
+from ..audio import chunks
+from ..audio.origin import Chunk, Origin
+from ..audio.reading import read_origin
 from .record import FORMAT
 
 Record = dict[str, Any]

@@ -4,44 +4,40 @@ from dataclasses import asdict
 from typing import Any
 
 from .. import __version__
-from ..composite import Statistics, Term, loudness_name
-from ..takes import Take, Takes
+from ..rewards.composite import loudness_name
+from ..takes.ranking import Ranking
+from ..takes.take import Scored
 
 FORMAT = "score-audio take"
 VERSION = 3  # docs/formats.md says how the earlier ones differ
 
 
-def describe_search(takes: Takes) -> dict[str, Any]:
+def describe_search(takes: Ranking) -> dict[str, Any]:
     """What all the takes of one run share. It names files, but never their folders."""
-    plan, search = takes.plan, None
-    if plan is not None:
+    recipe = search = None
+    if takes.search:
+        recipe, plan = takes.search.recipe.as_json(), takes.search.plan
         search = {"method": plan.method, "budget": plan.budget, "seed": plan.seed}
         search |= asdict(plan.evolution) if plan.method == "evosearch" else {}
-    labelled = zip(takes.reward.labels, takes.reward.terms, strict=True)
+    about = ("label", "checkpoint", "weight", "statistics")
     return {
         "prompt": takes.prompt,
-        "recipe": takes.recipe,
+        "recipe": recipe,
         "search": search,
         "loudness": loudness_name(takes.matched),
-        "aggregation": "rank" if takes.reward.by_rank else "score",
-        "rewards": [{"label": label, **_describe_term(term)} for label, term in labelled],
+        "aggregation": "rank" if takes.mix.by_rank else "score",
+        "rewards": [{name: getattr(c, name) for name in about} for c in takes.mix.columns],
     }
 
 
-def _describe_term(term: Term) -> dict[str, Any]:
-    given = term.statistics
-    statistics = {"mean": given.mean, "std": given.std} if isinstance(given, Statistics) else given
-    return {"checkpoint": term.judge.checkpoint, "weight": term.weight, "statistics": statistics}
-
-
-def take_record(takes: Takes, take: Take) -> dict[str, Any]:
+def take_record(takes: Ranking, take: Scored) -> dict[str, Any]:
     """The writer adds `delivery`."""
     return {
         "format": FORMAT,
         "version": VERSION,
         "written_by": f"score-audio {__version__}",
         **describe_search(takes),
-        "take": str(take.id) if takes.recipe else None,
+        "take": str(take.id) if takes.search else None,
         "scores": take.scores,
-        "reward": take.reward if takes.whole else None,  # it is relative to the other takes
+        "reward": take.reward,
     }

@@ -1,49 +1,69 @@
-"""Render an exported take again from the record inside its file."""
+"""Read a take record back, and check that a model and a source are those that it names."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import soundfile
 import torch
 
-from ..audio import Clip
-from ..composite import loudness_name
-from ..edit import LATER_FIELDS
+from ..audio.clip import Clip
+from ..audio.reading import read_audio
+from ..diffusion.recipe import TAKE_PREFIX, HostGraph, Recipe, SourceName
+from ..diffusion.source import Finish
 from ..errors import MALFORMED, ScoreError, first_line
-from ..picks import TAKE_PREFIX
-from ..reading import read_audio
-from ..runtime import Runtime
-from ..settings import EDITS, Delivery, Edit, Sampling, Vary, check_prompt
-from ..sound import Sound
-from ..takes import TakeId
+from ..rewards.composite import loudness_name
+from ..settings import Delivery, Vary
+from ..takes.take import TakeId
 from .metadata import read_record
 from .record import VERSION
 from .writer import write_take
-
-Settings = TypeVar("Settings", bound=Sampling | Edit)
 
 
 @dataclass(frozen=True)
 class Recorded:
     """A take record that has been checked."""
 
+    path: Path
     record: dict[str, Any]
     take: TakeId
-    sampling: Sampling
+    recipe: Recipe
     delivery: Delivery
-    edit: Edit | None
 
     @property
     def remarks(self) -> list[str]:
-        if self.edit is None or self.record["version"] >= 3:
+        if self.recipe.edit is None or self.record["version"] >= 3:
             return []
         change = "its new audio now gets the level and colour of its surroundings"
-        if isinstance(self.edit, Vary):
+        if isinstance(self.recipe.edit, Vary):
             change = "it is now written in its source's channels and at its loudness"
         return [f"This edit is from before version 0.3.0 and may not sound the same: {change}."]
+
+    def source(self, path: Path | None) -> tuple[Clip, SourceName | None]:
+        """The audio that this edit was made from."""
+        recording = read_audio(path) if path else None
+        if not recording or not path or self.recipe.edited not in _names_of(recording, path):
+            raise ScoreError(
+                f"{self.path} is an edit. Give the audio that it was made from, unchanged, with "
+                "--source."
+            )
+        if self.recipe.edited == recording.identity():
+            return recording, None
+        return recording.as_own(), SourceName(self.recipe.edited, recording.digest())
+
+    def check_weights(self, name: str, fingerprint: str) -> None:
+        if fingerprint != self.recipe.fingerprint:
+            raise ScoreError(
+                f"{self.path} was made with {self.recipe.model} ({self.recipe.fingerprint}), but "
+                f"{name} has other weights ({fingerprint}). Give the original with --model."
+            )
+
+    def write(self, take: Clip, finish: Finish, folder: Path) -> Path:
+        """In the same format, and with the same record."""
+        audio = finish.spliced(take, self.record["loudness"] == loudness_name(True))
+        return write_take(audio, self.record | {"version": VERSION}, folder, self.delivery)
 
 
 def read_recorded(path: Path) -> Recorded:
@@ -62,73 +82,29 @@ def read_recorded(path: Path) -> Recorded:
 def _checked(record: dict[str, Any], path: Path) -> Recorded:
     if record["version"] > VERSION:
         raise ScoreError(f"{path} was written by a newer release of SCORE. Update to replay it.")
-    if (recipe := record["recipe"]) is None:
+    if record["recipe"] is None:
         raise ScoreError(f"{path} is imported audio, so there is no recipe to rebuild it from.")
-    if "graph" in recipe:
+    recipe = Recipe.from_json(record["prompt"], record["recipe"])
+    if isinstance(recipe.sampling, HostGraph):
         raise ScoreError(
-            f"{path} was made by {recipe['model']}, which runs only in ComfyUI. "
+            f"{path} was made by {recipe.model}, which runs only in ComfyUI. "
             "Run its workflow with the same seed."
         )
-    edit = recipe.get("edit")
-    texts = [recipe[key] for key in ("avoid", "model", "fingerprint", "precision")]
-    texts += [record["prompt"], record["loudness"], *([edit["source"]] if edit else [])]
-    if not all(isinstance(text, str) for text in texts):
-        raise TypeError("a number in place of text")
-    if edit and edit["source"].startswith(TAKE_PREFIX):
+    if recipe.edited.startswith(TAKE_PREFIX):
         raise ScoreError(
             f"{path} is an edit of another take, which only its workflow can rebuild. "
             "Run that with the same seed and pick."
         )
+    if not isinstance(record["loudness"], str):
+        raise TypeError("a number in place of text")
     scores = {label: float(score) for label, score in record["scores"].items()}
     return Recorded(
-        record | {"prompt": check_prompt(record["prompt"]), "scores": scores},
+        path,
+        record | {"prompt": recipe.prompt, "scores": scores},
         TakeId.parse(record["take"]),
-        _settings(Sampling, recipe),
+        recipe,
         Delivery(**record["delivery"]),
-        _settings(EDITS[edit["mode"]], LATER_FIELDS | edit) if edit else None,
     )
-
-
-def _settings(kind: type[Settings], values: dict[str, Any]) -> Settings:
-    return kind(**{field.name: values[field.name] for field in fields(kind)})
-
-
-def replay(
-    path: Path,
-    folder: Path,
-    runtime: Runtime,
-    model_path: str | None = None,
-    source_path: Path | None = None,
-) -> Path:
-    """Write the take of `path` into `folder`, in the same format. Nothing is searched or scored."""
-    from ..ezaudio.model import load_ezaudio
-    from ..ezaudio.source import describe
-
-    found = read_recorded(path)
-    prompt, recipe = found.record["prompt"], found.record["recipe"]
-    recording = read_audio(source_path) if found.edit and source_path else None
-    names = _names_of(recording, source_path) if recording and source_path else ()
-    if found.edit and recipe["edit"]["source"] not in names:
-        raise ScoreError(
-            f"{path} is an edit. Give the audio that it was made from, unchanged, with --source."
-        )
-    # Half precision is slow on a CPU, and fp32 differs from it only by rounding.
-    name, precision = recipe["model"], recipe["precision"] if runtime.prefers_fp16() else "fp32"
-    try:
-        model = load_ezaudio(model_path or Path(name).name, runtime, precision)
-    except ScoreError as error:
-        raise ScoreError(f"{path} needs the model {name}; give it with --model. {error}") from None
-    if model.fingerprint != recipe["fingerprint"]:
-        raise ScoreError(
-            f"{path} was made with {name} ({recipe['fingerprint']}), but {model.name} has other "
-            f"weights ({model.fingerprint}). Give the original with --model."
-        )
-    sound = Sound(describe(model, prompt, found.sampling, recipe["avoid"]), runtime)
-    if found.edit and recording:
-        sound = sound.edited(recording.as_own(), found.edit, recipe["edit"]["source"])
-    matched = found.record["loudness"] == loudness_name(True)
-    audio = sound.source.spliced(sound.clip(found.take), matched)
-    return write_take(audio, found.record | {"version": VERSION}, folder, found.delivery)
 
 
 def _names_of(recording: Clip, path: Path) -> Iterator[str]:

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from pathvalidate import is_valid_filename
 
-from ..audio import Spliced
+from ..audio.clip import Spliced
 from ..errors import ScoreError
-from ..files import Content, write_new
+from ..runtime.files import Content, write_new
 from ..settings import Delivery
-from ..takes import Take, Takes
+from ..takes.ranking import Ranking
+from ..takes.take import Scored
 from .containers import write_audio
+from .delivery import fit_delivery
 from .mastering import master
 from .metadata import Record
 from .record import take_record
@@ -57,7 +59,7 @@ def file_content(audio: Spliced, record: Record, scratch: Path, fitted: Delivery
 def write_take(audio: Spliced, record: Record, folder: Path, delivery: Delivery) -> Path:
     """Under the name of the user's own file, or else one made from the prompt."""
     clip = audio.clip
-    delivery = delivery.fitted(clip.origin, len(clip.samples), clip.loops)
+    delivery = fit_delivery(delivery, clip.origin, len(clip.samples), clip.loops)
     own = clip.origin and clip.origin.stem
     stem = _cut(own, _OWN_STEM_BYTES) if own else stem_for(record["prompt"])
     names = _free_names(folder, stem, delivery.container)
@@ -67,8 +69,8 @@ def write_take(audio: Spliced, record: Record, folder: Path, delivery: Delivery)
 
 
 def export(
-    takes: Takes, chosen: Sequence[Take], folder: Path, delivery: Delivery
+    takes: Ranking, chosen: Sequence[Scored], folder: Path, delivery: Delivery
 ) -> Iterator[Path]:
     for take in chosen:
-        audio = takes.spliced(take) if takes.spliced else Spliced(takes.audio(take))
+        audio = takes.media.spliced(take, takes.matched)
         yield write_take(audio, take_record(takes, take), folder, delivery)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..spectra import mel_filters
+from ..audio.spectra import mel_filters
 from .transformer import LATENT_CHANNELS
 from .vae import SAMPLE_RATE, SAMPLES_PER_FRAME, Vae
 

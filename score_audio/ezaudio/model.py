@@ -7,18 +7,18 @@ from pathlib import Path
 
 import torch
 
-from .. import hub, mini
 from ..errors import ScoreError, first_line
-from ..runtime import Placed, Runtime
+from ..models import MODELS
+from ..runtime import hub
+from ..runtime.devices import Placed, Runtime
+from ..runtime.weights import Weights, assign, checksum, fingerprint, read_weights, reading, under
 from ..settings import INPAINTING, MINI_SAMPLING, PRECISIONS, Sampling
-from ..weights import Weights, assign, fingerprint, read_weights, reading, under
 from .codecs import Codec, MelCodec, TexturedMelCodec
 from .text import ENCODERS
 from .transformer import Sizes, Transformer
 from .vae import Vae
 
 REPO = "OpenSound/EzAudio"
-RELEASED = {"l": "ckpts/s3/ezaudio_s3_l.pt", "xl": "ckpts/s3/ezaudio_s3_xl.pt"}
 RELEASED_VAE = "ckpts/vae/1m.pt"
 _SHARE_IN_FP16 = 0.6  # of a transformer file's size, with room to work
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
@@ -28,6 +28,7 @@ _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 class EzAudio:
     name: str  # "l", "xl", "mini-2", "mini" or a file's name
     fingerprint: str
+    checksum: str
     precision: str
     transformer: Placed[Transformer]
     codec: Placed[Codec]
@@ -40,10 +41,7 @@ def load_ezaudio(
     model: str | Path, runtime: Runtime, precision: str = "auto", compiled: bool = False
 ) -> EzAudio:
     """`model` is "l", "xl", "mini-2", "mini" or the path of a transformer file."""
-    if precision not in PRECISIONS:
-        raise ScoreError(f"Precision must be one of {', '.join(PRECISIONS)}, not {precision}.")
-    if precision == "auto":
-        precision = "fp16" if runtime.prefers_fp16() else "fp32"
+    precision = resolve_precision(precision, runtime)
     name, path = _locate(str(model), runtime)
     with reading(path, "an EzAudio transformer"):
         weights = read_weights(path, "model")
@@ -53,13 +51,22 @@ def load_ezaudio(
         codec: Codec | None = mel_codec(**mel) if mel else None
     if codec is None:
         codec = _load_vae(_find_vae(path, runtime))
-    identity = fingerprint(torch.nn.ModuleList([transformer, codec]))
+    whole = torch.nn.ModuleList([transformer, codec])
+    identity = fingerprint(whole), checksum(whole.state_dict().values())
     transformer.set_precision(_DTYPES[precision])
     if compiled:
         _compile(transformer)
     placed = runtime.place(transformer), runtime.place(codec)
     defaults = (MINI_SAMPLING, MINI_SAMPLING) if mel else (Sampling(), INPAINTING)
-    return EzAudio(name, identity, precision, *placed, *defaults, runtime)
+    return EzAudio(name, *identity, precision, *placed, *defaults, runtime)
+
+
+def resolve_precision(precision: str, runtime: Runtime) -> str:
+    if precision not in PRECISIONS:
+        raise ScoreError(f"Precision must be one of {', '.join(PRECISIONS)}, not {precision}.")
+    if precision == "auto":
+        return "fp16" if runtime.prefers_fp16() else "fp32"
+    return precision
 
 
 def _compile(transformer: Transformer) -> None:
@@ -81,16 +88,16 @@ def _compile(transformer: Transformer) -> None:
 
 
 def _locate(model: str, runtime: Runtime) -> tuple[str, Path]:
-    if (size := model.lower()) in RELEASED:
-        return size, hub.find_file(runtime, "ezaudio", REPO, RELEASED[size], _SHARE_IN_FP16)
-    if size in mini.GENERATORS:
-        return size, mini.GENERATORS[size]
+    if named := MODELS.get(name := model.lower()):
+        if isinstance(named.file, Path):
+            return name, named.file
+        return name, hub.find_file(runtime, "ezaudio", REPO, named.file, _SHARE_IN_FP16)
     places = [Path(model).expanduser(), *(f / model for f in runtime.model_folders("ezaudio"))]
     if path := next(filter(Path.is_file, places), None):
         return path.name, path
     raise ScoreError(
         f"There is no model file at {model}. Choose l, xl or mini-2, or give the path of a "
-        f"transformer file such as {RELEASED['l']}."
+        f"transformer file such as {MODELS['l'].file}."
     )
 
 

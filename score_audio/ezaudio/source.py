@@ -1,9 +1,9 @@
-"""EzAudio with a prompt and settings bound: the Source that a search draws takes from."""
+"""EzAudio with a prompt and settings bound: the Sound that a search draws takes from."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
 from itertools import count
 from typing import Any
 
@@ -11,9 +11,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..audio import Clip
-from ..diffusion import Source, State, StepNoise, ddim_step, keyed_noise
+from ..audio.clip import Clip
+from ..diffusion.guidance import guided
+from ..diffusion.noise import State, StepNoise, keyed_noise
+from ..diffusion.recipe import Recipe
+from ..diffusion.solvers import Meter, ddim
+from ..diffusion.source import Sound, Source, WorkingBytes
 from ..errors import ScoreError
+from ..runtime.keys import digest
 from ..settings import SECONDS, Sampling, check_prompt
 from . import schedule, text
 from .model import EzAudio
@@ -25,99 +30,84 @@ _ENCODER_REACH = 2  # frames to each side that hold much of a sound
 
 def describe(
     model: EzAudio, prompt: str, sampling: Sampling | Mapping[str, Any], avoid: str = ""
-) -> "EzAudioSource":
+) -> Sound:
     """`sampling` is all the settings, or those that are not left to the model."""
     prompt = check_prompt(prompt)
     avoid = check_prompt(avoid) if avoid.strip() else ""
     asked = asdict(sampling) if isinstance(sampling, Sampling) else sampling
     settings = replace(model.defaults, **asked)
     texts = [prompt] if settings.guidance == 1 else [prompt, avoid]
-    encoded = text.encode(texts, model.transformer.module.sizes.text_width, model.runtime)
-    source = EzAudioSource(model, encoded, settings, prompt, avoid)
-    source.inpainting = replace(model.inpainting, **asked)
-    return source
+    width, runtime = model.transformer.module.sizes.text_width, model.runtime
+    text.tokenize(texts, width, runtime)  # to refuse now; stored takes need no encoding
+    encoded = cache(lambda: text.encode(texts, width, runtime))
+    prompted = Prompted(model, encoded, settings, replace(model.inpainting, **asked))
+    exact = digest([model.checksum, text.encoder_version(width, runtime)])
+    recipe = Recipe(
+        prompt, model.name, settings, model.fingerprint, model.precision, avoid, exact=exact
+    )
+    return Sound(recipe, prompted.source, generator=prompted)
 
 
-def guide(prompted: Tensor, avoided: Tensor, guidance: float, rescale: float) -> Tensor:
-    """Classifier-free guidance, pulled back towards the prompted velocity's spread."""
-    guided = torch.lerp(avoided, prompted, guidance)
-    ratio = prompted.std((1, 2), keepdim=True) / guided.std((1, 2), keepdim=True)
-    return guided * (rescale * ratio + 1 - rescale)
+@dataclass(frozen=True)
+class Prompted:
+    model: EzAudio
+    encoded: Callable[[], Sequence[Tensor]]  # T5's output for the prompt and, if guided, for avoid
+    sampling: Sampling
+    inpainting: Sampling
+    fitted_samples: int | None = None  # of a recording, whose length need not be a setting's
+    known: Known | None = None
 
-
-class EzAudioSource(Source):
-    sample_rate = SAMPLE_RATE
-
-    def __init__(
-        self, model: EzAudio, encoded: Sequence[Tensor], sampling: Sampling, prompt: str, avoid: str
-    ) -> None:
-        """`encoded` is T5's output for the prompt and, if guided, for what to avoid."""
-        self.model, self.encoded, self.sampling, self.prompt = model, encoded, sampling, prompt
-        self.inpainting = sampling
-        self.recipe: dict[str, Any] = {
-            "model": model.name,
-            "fingerprint": model.fingerprint,
-            "precision": model.precision,
-            "avoid": avoid,
-            **asdict(sampling),
-        }
-        self.seconds, self.samples = sampling.seconds, round(sampling.seconds * SAMPLE_RATE)
-        self.known: Known | None = None
-        frames = math.ceil(self.samples / SAMPLES_PER_FRAME)
-        self.shape: tuple[int, ...] = (LATENT_CHANNELS, frames)
-        self.signal: Sequence[float] = schedule.signal_levels(sampling.steps)
-        self.calls_per_step = len(encoded)
-        sizes = model.transformer.module.sizes
+    @property
+    def source(self) -> Source:
+        frames = math.ceil(round(self.sampling.seconds * SAMPLE_RATE) / SAMPLES_PER_FRAME)
+        sizes, branches = self.model.transformer.module.sizes, 1 + (self.sampling.guidance != 1)
         live_values = (sizes.depth + 6) * sizes.width + 3 * sizes.hidden  # skips, stream, MLP
-        self.advance_bytes = 4 * live_values * frames * self.calls_per_step
-        self.decode_bytes = model.codec.module.bytes_per_frame * frames
+        working = 4 * live_values * branches, self.model.codec.module.bytes_per_frame
+        return Source(
+            (LATENT_CHANNELS, frames),
+            schedule.signal_levels(self.sampling.steps),
+            self._advance,
+            self._decode,
+            SAMPLE_RATE,
+            WorkingBytes(*(frames * each for each in working)),
+        )
 
-    def _with(self, sampling: Sampling) -> "EzAudioSource":
-        return EzAudioSource(self.model, self.encoded, sampling, self.prompt, self.recipe["avoid"])
+    def like(self, clip: Clip) -> tuple[Source, Tensor]:
+        fitted, latent = self._fitted(clip, sampled=False)
+        return fitted.source, latent
 
-    def for_inpainting(self) -> "EzAudioSource":
-        return self._with(self.inpainting)
+    def around(self, clip: Clip, start: float, stop: float) -> Source:
+        inpainter = replace(self, sampling=self.inpainting)
+        fitted, latent = inpainter._fitted(clip, sampled=True)  # as known frames were in training
+        frames, per_second = torch.arange(latent.shape[1]), SAMPLE_RATE / SAMPLES_PER_FRAME
+        first, end = math.floor(start * per_second), math.ceil(stop * per_second)
+        regenerate = (frames >= first - _ENCODER_REACH) & (frames < end + _ENCODER_REACH)
+        return replace(fitted, known=Known(latent[None], regenerate[None, None])).source
 
     @torch.inference_mode()
-    def like(self, clip: Clip, sampled: bool = False) -> tuple["EzAudioSource", Tensor]:
+    def _fitted(self, clip: Clip, sampled: bool) -> tuple["Prompted", Tensor]:
         if clip.seconds > SECONDS[1] + 0.001:  # resampling may add a sample
             raise ScoreError(
                 f"The source audio is {clip.seconds:.3f} s long, and EzAudio makes at most "
                 f"{SECONDS[1]} s. Trim it first."
             )
-        seconds = min(max(clip.seconds, SECONDS[0]), SECONDS[1])
-        fitted = self._with(replace(self.sampling, seconds=seconds))
         audio = clip.mono().resampled(SAMPLE_RATE).samples
-        fitted.samples = audio.shape[-1]
-        audio = F.pad(audio, (0, fitted.shape[1] * SAMPLES_PER_FRAME - fitted.samples))
-        codec, noise = self.model.codec, keyed_noise(fitted.shape, "posterior") if sampled else None
+        sampling = replace(self.sampling, seconds=min(max(clip.seconds, SECONDS[0]), SECONDS[1]))
+        fitted = replace(self, sampling=sampling, fitted_samples=audio.shape[-1])
+        shape, working = fitted.source.shape, fitted.source.working_bytes.decode
+        audio = F.pad(audio, (0, shape[1] * SAMPLES_PER_FRAME - audio.shape[-1]))
+        codec, noise = self.model.codec, keyed_noise(shape, "posterior") if sampled else None
 
         def encode(batch: Sequence[Tensor]) -> Tensor:
-            loaded = codec.load(2 * fitted.decode_bytes)
+            loaded = codec.load(2 * working)
             return loaded.encode(torch.stack(list(batch)).to(codec.device), noise).cpu()
 
-        return fitted, next(self.model.runtime.in_batches([audio], encode, fitted.decode_bytes))
-
-    def around(self, clip: Clip, start: float, stop: float) -> "EzAudioSource":
-        fitted, latent = self.like(clip, sampled=True)  # as its known frames were in training
-        frames, per_second = torch.arange(fitted.shape[1]), SAMPLE_RATE / SAMPLES_PER_FRAME
-        first, end = math.floor(start * per_second), math.ceil(stop * per_second)
-        regenerate = (frames >= first - _ENCODER_REACH) & (frames < end + _ENCODER_REACH)
-        fitted.known = Known(latent[None], regenerate[None, None])
-        return fitted
-
-    @cached_property
-    def _texts(self) -> list[Text]:
-        """Kept on the CPU, so that unloading the model leaves nothing on the device."""
-        placed = self.model.transformer
-        return [_moved(placed.module.read(e.to(placed.device)), "cpu") for e in self.encoded]
+        return fitted, next(self.model.runtime.in_batches([audio], encode, working))
 
     @torch.inference_mode()
-    def advance(
-        self, x: Tensor, steps: range, noise: StepNoise, after_step: Callable[[], None]
-    ) -> State:
+    def _advance(self, x: Tensor, steps: range, noise: StepNoise, meter: Meter) -> State:
         dtype = self.model.transformer.module.dtype
-        state = State(*(part.cpu() for part in self._run(x, steps, noise, after_step, dtype)))
+        state = State(*(part.cpu() for part in self._solve(x, steps, noise, meter, dtype)))
         if dtype == torch.float16:
             overflowed = ~state.x.isfinite().flatten(1).all(1)
             for row in overflowed.nonzero():
@@ -129,45 +119,45 @@ class EzAudioSource(Source):
 
     def _redo(self, x: Tensor, row: Tensor, steps: range, noise: StepNoise) -> State:
         """One take of the batch in fp32, which has room for what overflowed fp16."""
-        done = count(1)
-
-        def after_step() -> None:
-            self.model.runtime.progress("Redoing a take in fp32", next(done), len(steps))
-
-        state = self._run(x[row], steps, lambda step: noise(step)[row], after_step, torch.float32)
+        done, progress = count(1), self.model.runtime.progress
+        meter = Meter(lambda: progress("Redoing a take in fp32", next(done), len(steps)))
+        state = self._solve(x[row], steps, lambda step: noise(step)[row], meter, torch.float32)
         return State(state.x.cpu(), state.clean.cpu())
 
-    def _run(
-        self,
-        x: Tensor,
-        steps: range,
-        noise: StepNoise,
-        after_step: Callable[[], None],
-        dtype: torch.dtype,
+    def _solve(
+        self, x: Tensor, steps: range, noise: StepNoise, meter: Meter, dtype: torch.dtype
     ) -> State:
         """Nothing in the loop waits for the device, so noise is drawn while it still works."""
-        transformer = self.model.transformer.load(len(x) * self.advance_bytes)
-        device, sampling = self.model.transformer.device, self.sampling
+        self.encoded()  # T5 comes and goes before the transformer is loaded
+        source, sampling, device = self.source, self.sampling, self.model.transformer.device
+        transformer = self.model.transformer.load(len(x) * source.working_bytes.advance)
         texts = [_moved(prepared, device) for prepared in self._texts]
         timesteps = schedule.timesteps(sampling.steps)[steps.start : steps.stop]
         modulations = transformer.modulate(torch.tensor(timesteps, device=device))
         known = self.known and Known(*(part.to(device) for part in self.known))
-        x = clean = x.to(device)
-        for step, modulation in zip(steps, modulations, strict=True):
-            velocity, *avoided = transformer(x, modulation, texts, known, dtype)
-            if avoided:
-                velocity = guide(velocity, avoided[0], sampling.guidance, sampling.rescale)
-            signal, next_signal = self.signal[step : step + 2]
-            fresh = _queued_copy(noise(step), device)
-            x, clean = ddim_step(x, velocity, signal, next_signal, sampling.eta, fresh)
-            after_step()
-        return State(x, clean)
+
+        def branches(x: Tensor, step: int) -> Tensor:
+            meter.calls += len(texts)
+            return transformer(x, modulations[step - steps.start], texts, known, dtype)
+
+        def fresh(step: int) -> Tensor:
+            return _queued_copy(noise(step), device)
+
+        denoiser = guided(branches, sampling.guidance, sampling.rescale)
+        return ddim(denoiser, x.to(device), source.signal, steps, sampling.eta, fresh, meter)
+
+    @cached_property
+    def _texts(self) -> list[Text]:
+        """Kept on the CPU, so that unloading the model leaves nothing on the device."""
+        placed = self.model.transformer
+        return [_moved(placed.module.read(e.to(placed.device)), "cpu") for e in self.encoded()]
 
     @torch.inference_mode()
-    def decode(self, clean: Tensor) -> Tensor:
-        codec = self.model.codec.load(len(clean) * self.decode_bytes)
+    def _decode(self, clean: Tensor) -> Tensor:
+        codec = self.model.codec.load(len(clean) * self.source.working_bytes.decode)
         audio = codec.decode(clean.to(self.model.codec.device)).cpu()
-        return F.pad(audio, (0, self.samples - audio.shape[-1]))
+        samples = self.fitted_samples or round(self.sampling.seconds * SAMPLE_RATE)
+        return F.pad(audio, (0, samples - audio.shape[-1]))
 
 
 def _queued_copy(tensor: Tensor, device: torch.device) -> Tensor:

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 from transformers import AutoTokenizer, T5EncoderModel
 
-from .. import hub
 from ..errors import ScoreError
-from ..runtime import Runtime
-from ..weights import load_pretrained, reading
+from ..runtime import hub
+from ..runtime.devices import Runtime
+from ..runtime.keys import dated
+from ..runtime.weights import load_pretrained, reading
 
 MAX_TOKENS = 100
 ENCODERS = {
@@ -32,6 +33,12 @@ def tokenize(texts: Sequence[str], width: int, runtime: Runtime) -> list[list[in
                 f"{MAX_TOKENS}. Shorten it to about 50 words."
             )
     return rows
+
+
+def encoder_version(width: int, runtime: Runtime) -> list[str]:
+    """Changes with the encoder's files, which are too large to read for a stored take."""
+    folder = hub.find_folder(runtime, "ezaudio", ENCODERS[width])
+    return sorted(dated(file) for file in folder.iterdir() if file.is_file())
 
 
 def encode(texts: Sequence[str], width: int, runtime: Runtime) -> list[Tensor]:

@@ -2,11 +2,8 @@
 
 from pathlib import Path
 
-GENERATORS = {
-    "mini-2": Path(__file__).parent / "generator-2.safetensors",
-    "mini": Path(__file__).parent / "generator.safetensors",  # saved takes name it
-}
-CLAP = Path(__file__).parent / "clap"
+FOLDER = Path(__file__).parent
+CLAP = FOLDER / "clap"
 
 PROMPTS = (
     "a dog barking",

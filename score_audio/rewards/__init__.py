@@ -1,1 +1,1 @@
-"""The models that judge takes."""
+"""The judges, what they hear, and how their scores are mixed."""

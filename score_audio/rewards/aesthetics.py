@@ -13,12 +13,12 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import WavLMConfig, WavLMModel
 
-from .. import hub
-from ..audio import Clip
-from ..runtime import Runtime
+from ..audio.clip import Clip
+from ..audio.spectra import short_sinc_resample
+from ..runtime import hub
+from ..runtime.devices import Runtime
+from ..runtime.weights import assign, checksum, fingerprint, reading
 from ..settings import AESTHETIC_AXES
-from ..spectra import short_sinc_resample
-from ..weights import assign, fingerprint, reading
 from .judge import WINDOW_SECONDS, Judge
 
 REPO = "facebook/audiobox-aesthetics"
@@ -94,6 +94,7 @@ class Aesthetics(Judge):
     sample_rate = 16_000
     window_bytes = 250 * 2**20
     spreads: Mapping[str, float] = {"pq": 0.6, "cu": 0.6, "ce": 0.6, "pc": 0.3}
+    reads_prompts = False
 
     def __init__(self, runtime: Runtime) -> None:
         folder = hub.find_folder(runtime, "audiobox", REPO, tokenizer=False)
@@ -108,6 +109,7 @@ class Aesthetics(Judge):
                 for key in ("mean", "std")
             )
         super().__init__(REPO, fingerprint(model), runtime)
+        self.checksum = checksum([*model.state_dict().values(), self.means, self.stds])
         wavlm = model.wavlm_model
         nn.utils.parametrize.remove_parametrizations(wavlm.encoder.pos_conv_embed.conv, "weight")
         layers = wavlm.feature_extractor.conv_layers

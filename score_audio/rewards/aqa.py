@@ -9,11 +9,11 @@ import torch.nn.functional as F
 import transformers
 from torch import Tensor
 
-from .. import hub
 from ..errors import ScoreError
-from ..runtime import Runtime
+from ..runtime import hub
+from ..runtime.devices import Runtime
+from ..runtime.weights import checksum, fingerprint, load_pretrained, reading
 from ..settings import AQA_ANSWER, AQA_QUESTION
-from ..weights import fingerprint, load_pretrained, reading
 from .judge import Judge
 
 _SHORTEST = 1600  # samples; less would leave the model no audio token
@@ -66,6 +66,7 @@ class Aqa(Judge):
             )
         name = folder.absolute().name if Path(checkpoint).is_dir() else str(checkpoint)
         super().__init__(name, fingerprint(model, question, answer), runtime)
+        self.checksum = checksum(model.state_dict().values())
         self.model = runtime.place(model)
 
     def _turn(self, prompt: str) -> str:

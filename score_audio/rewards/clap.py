@@ -1,7 +1,7 @@
 """CLAP: how well a clip matches its prompt, as the cosine of their embeddings."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoTokenizer, ClapModel
 
-from .. import hub, mini
+from .. import mini
 from ..errors import ScoreError
-from ..prompts import require_english
-from ..runtime import Runtime
+from ..runtime import hub
+from ..runtime.devices import Runtime
+from ..runtime.weights import checksum, fingerprint, load_pretrained, read_weights, reading
 from ..settings import CLAP_MODELS
-from ..weights import fingerprint, load_pretrained, read_weights, reading
 from . import clap_features, laion
-from .judge import Judge
+from .judge import Brief, Judge
+from .prompts import require_english
 
 MAX_TOKENS = 77
 _HUB_ID = re.compile(rf"({hub.REPO_PATTERN})(?:/([\w.-]+\.pt))?")
@@ -45,7 +46,7 @@ class Clap(Judge):
     sample_rate = clap_features.SAMPLE_RATE
     window_bytes = 60 * 2**20
     spreads: Mapping[str, float] = {"clap": 0.07}
-    embeds = True
+    reads_prompts, embeds = False, True
 
     def __init__(self, checkpoint: str | Path, runtime: Runtime) -> None:
         """`checkpoint` is "mini", a hub id, a folder, or a LAION `.pt` on disk or on the hub."""
@@ -61,6 +62,8 @@ class Clap(Judge):
                 tokenizer_folder, trust_remote_code=False
             )
         super().__init__(name, fingerprint(model), runtime)
+        self.checksum = checksum(model.state_dict().values())
+        self._embedded: dict[str, Tensor] = {}
         self.network = runtime.place(ClapNetwork(model))
 
     def _tokens(self, prompt: str) -> Tensor:
@@ -78,12 +81,20 @@ class Clap(Judge):
 
     def score_windows(self, windows: Sequence[Tensor], prompts: Sequence[str]) -> Tensor:
         network = self.network.load(len(windows) * self.window_bytes)
-        device = self.network.device
-        texts = {p: network.embed_text(self._tokens(p).to(device)) for p in set(prompts)}
         filled = torch.stack([clap_features.fill_window(window) for window in windows])
-        heard = network.embed_audio(filled.to(device))
-        match = (heard * torch.stack([texts[prompt] for prompt in prompts])).sum(1, keepdim=True)
-        return torch.cat([match, heard], 1)
+        return network.embed_audio(filled.to(self.network.device))
+
+    def interpret(self, impression: Tensor, brief: Brief) -> dict[str, float]:
+        return {"clap": float((impression * self.embed_text(brief.prompt)).sum())}
+
+    def embed_text(self, text: str) -> Tensor:
+        def run(texts: Sequence[str]) -> Iterator[Tensor]:
+            network = self.network.load(self.window_bytes)
+            return (network.embed_text(self._tokens(t).to(self.network.device)) for t in texts)
+
+        if text not in self._embedded:
+            self._embedded[text] = next(self.runtime.in_batches([text], run, 1)).cpu()
+        return self._embedded[text]
 
 
 def _locate(checkpoint: str, runtime: Runtime) -> tuple[str, Path]:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..spectra import mel_filters, power_spectrogram
+from ..audio.spectra import mel_filters, power_spectrogram
 
 SAMPLE_RATE = 48_000
 WINDOW = 10 * SAMPLE_RATE

@@ -1,19 +1,25 @@
-"""What every reward model is: a scorer of fixed windows of mono audio."""
+"""What every reward model is: it forms an impression of a clip, and scores that against a brief."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from ..audio import Clip
-from ..runtime import Runtime
+from ..audio.clip import Clip
+from ..runtime.devices import Runtime
+from ..settings import MAX_SECONDS
 
 WINDOW_SECONDS = 10
 
-Embedding = NDArray[np.float16]
+
+@dataclass(frozen=True)
+class Brief:
+    """What a clip is meant to be."""
+
+    prompt: str
+    avoid: str = ""
 
 
 class Judge(ABC):
@@ -21,18 +27,22 @@ class Judge(ABC):
     axes: tuple[str, ...]  # the scores that one pass gives
     sample_rate: int
     window_bytes: int  # working memory
+    window_seconds: int | None = WINDOW_SECONDS  # None hears each clip whole
     spreads: Mapping[str, float] = {}  # by axis: how far takes of one prompt usually differ
-    embeds: bool = False  # it scores prompt match, and says which clips sound alike
+    reads_prompts: bool = True  # in `score_windows`; if not, one pass serves every brief
+    embeds: bool = False  # it scores prompt match, and its impressions say which clips sound alike
+    checksum: str = ""  # of all its weights; the fingerprint samples them
 
     def __init__(self, checkpoint: str, fingerprint: str, runtime: Runtime) -> None:
         self.checkpoint, self.fingerprint, self.runtime = checkpoint, fingerprint, runtime
 
     @abstractmethod
     def score_windows(self, windows: Sequence[Tensor], prompts: Sequence[str]) -> Tensor:
-        """(windows, axes) scores for mono windows of at most ten seconds.
+        """A row for each mono window: its scores by axis, unless `interpret` is overridden."""
 
-        If the judge embeds, each row goes on with the window's embedding.
-        """
+    def interpret(self, impression: Tensor, brief: Brief) -> dict[str, float]:
+        """A clip's scores, from the mean of its windows' rows. Only the impression is stored."""
+        return dict(zip(self.axes, impression.tolist(), strict=True))
 
     def check_prompt(self, prompt: str) -> None:  # noqa: B027
         """Refuse, before any take is made, a prompt that this judge cannot read whole."""
@@ -41,16 +51,16 @@ class Judge(ABC):
         return mono.resampled(self.sample_rate).samples[0]
 
     def score(self, clips: Sequence[Clip], prompts: Sequence[str]) -> Iterator[dict[str, float]]:
-        return (scores for scores, _ in self.listen(clips, prompts))
+        return map(self.interpret, self.listen(clips, prompts), map(Brief, prompts))
 
     def listen(
         self,
         clips: Sequence[Clip],
         prompts: Sequence[str],
         before_batch: Callable[[], None] = lambda: None,
-    ) -> Iterator[tuple[dict[str, float], Embedding]]:
-        """Each clip's scores and embedding: the mean over its windows, weighted by their length."""
-        size = WINDOW_SECONDS * self.sample_rate
+    ) -> Iterator[Tensor]:
+        """Each clip's impression: the mean over its windows, weighted by their length."""
+        size = (self.window_seconds or MAX_SECONDS + 1) * self.sample_rate
         split = [self.resample(clip.mono()).split(size) for clip in clips]
         pairs = [
             (w, prompt) for windows, prompt in zip(split, prompts, strict=True) for w in windows
@@ -64,6 +74,4 @@ class Judge(ABC):
         for windows in split:
             lengths = torch.tensor([len(window) for window in windows], dtype=torch.float64)
             mean = lengths @ torch.stack([next(rows) for _ in windows]).double() / lengths.sum()
-            scores, embedding = mean.tensor_split([len(self.axes)])
-            unit = torch.nn.functional.normalize(embedding, dim=0).half().numpy()
-            yield dict(zip(self.axes, scores.tolist(), strict=True)), unit
+            yield mean.float()

@@ -4,7 +4,7 @@ import re
 
 from transformers import ClapConfig
 
-from ..weights import Weights, under
+from ..runtime.weights import Weights, under
 
 TOKENIZER = "FacebookAI/roberta-base"
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 import torchaudio.functional as AF
 from torch import Tensor
 
-from score_audio.reading import read_audio
+from score_audio.audio.reading import read_audio
 
 SECONDS = 5
 HELD_OUT_FOLD = 4

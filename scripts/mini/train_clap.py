@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import ClapConfig, ClapModel
 
 from score_audio import mini
-from score_audio.audio import Clip
+from score_audio.audio.clip import Clip
 from score_audio.ezaudio.codecs import SAMPLE_RATE, MelCodec
 from score_audio.ezaudio.transformer import LATENT_CHANNELS
 from score_audio.rewards import clap_features

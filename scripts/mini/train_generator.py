@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 import esc10
-import numpy as np
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
@@ -15,17 +14,18 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from score_audio import mini
-from score_audio.audio import Clip
+from score_audio.audio.clip import Clip
 from score_audio.ezaudio import text
 from score_audio.ezaudio.codecs import TexturedMelCodec
 from score_audio.ezaudio.schedule import TRAINING_STEPS, training_signal
 from score_audio.ezaudio.transformer import LATENT_CHANNELS, Known, Sizes, Transformer
 from score_audio.ezaudio.vae import SAMPLE_RATE, SAMPLES_PER_FRAME
-from score_audio.hearing import hear
+from score_audio.models import MODELS
 from score_audio.rewards.clap import Clap
-from score_audio.runtime import Runtime
+from score_audio.rewards.hearing import hear
+from score_audio.runtime.devices import Runtime
+from score_audio.runtime.weights import Weights, assign, under
 from score_audio.settings import CLAP_MODELS
-from score_audio.weights import Weights, assign, under
 
 SIZES = Sizes(width=256, depth=2, heads=4, hidden=512, modulation_rank=3, text_width=512)
 LENGTHS = (25, 50, 75, 100, 100, 100, 100, 150, 200, 250)  # frames
@@ -72,10 +72,9 @@ def clearest(latents: Tensor, sounds: Tensor, codec: nn.Module, distinct: bool) 
     """
     clips = [hear(Clip(codec.decode(z[None])[0].cpu(), SAMPLE_RATE), True).clip for z in latents]
     clap = Clap(CLAP_MODELS[0], Runtime(latents.device))
-    heard = [embedding for _, embedding in clap.listen(clips, ["a sound"] * len(clips))]
-    tokens = (clap._tokens(prompt).to(latents.device) for prompt in mini.PROMPTS)
-    words = torch.stack([clap.network.load().embed_text(each) for each in tokens])
-    matches = torch.from_numpy(np.stack(heard)).to(words) @ words.T
+    heard = torch.stack(list(clap.listen(clips, [""] * len(clips))))
+    words = torch.stack([clap.embed_text(prompt) for prompt in mini.PROMPTS])
+    matches = (heard @ words.T).to(latents.device)
     scores = matches.take_along_dim(sounds[:, None], 1)[:, 0]
     if distinct:
         scores = scores - matches.scatter(1, sounds[:, None], -1).amax(1)
@@ -150,7 +149,7 @@ def save(model: nn.Module, codec: nn.Module, path: Path, earlier: Weights | None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("esc10", type=Path)
-    parser.add_argument("--out", type=Path, default=mini.GENERATORS["mini-2"])
+    parser.add_argument("--out", type=Path, default=MODELS["mini-2"].file)
     parser.add_argument("--steps", type=int, default=9000)
     parser.add_argument("--start-from", type=Path, help="go on, with the most distinct recordings")
     args = parser.parse_args()

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from score_audio import mini, paper
-from score_audio.composite import loudness_name
+from score_audio import mini
+from score_audio.evaluation import paper
+from score_audio.rewards.composite import loudness_name
 from score_audio.settings import CLAP_MODELS, Sampling
 
 MUTED = 2

@@ -29,6 +29,7 @@ def wait_for(condition, seconds=300):
 class Comfy:
     def __init__(self, base, port):
         self.base, self.url = base, f"http://127.0.0.1:{port}"
+        self.store = base / "user/__score_audio"
 
     def fetch(self, path, body=None):
         data = None if body is None else json.dumps(body).encode()
@@ -81,8 +82,10 @@ def start_comfy(base, *flags, python=sys.executable, pack=ROOT):
     for folder in ("custom_nodes", "user", "input", "models"):
         (base / folder).mkdir(parents=True, exist_ok=True)
     name = "SCORE" if pack == ROOT else pack.name
-    (base / "custom_nodes" / name).symlink_to(pack, target_is_directory=True)
-    (base / "custom_nodes/probe").symlink_to(PROBE, target_is_directory=True)
+    for link, target in ((name, pack), ("probe", PROBE)):
+        if not (base / "custom_nodes" / link).exists():  # or this is a restart
+            (base / "custom_nodes" / link).symlink_to(target, target_is_directory=True)
+    environment = {k: v for k, v in os.environ.items() if k != "SCORE_AUDIO_STORE"}
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -99,7 +102,11 @@ def start_comfy(base, *flags, python=sys.executable, pack=ROOT):
 
     with (base / "log.txt").open("wb") as log:
         process = subprocess.Popen(
-            [*command, "--disable-api-nodes", *flags], cwd=HOST, stdout=log, stderr=log
+            [*command, "--disable-api-nodes", *flags],
+            cwd=HOST,
+            env=environment,
+            stdout=log,
+            stderr=log,
         )
         try:
             wait_for(is_ready)

@@ -6,8 +6,9 @@ import tempfile
 
 import soundfile
 
-from score_audio.audio import Spliced
+from score_audio.audio.clip import Spliced
 from score_audio.export.containers import write_audio
+from score_audio.export.delivery import fit_delivery
 from score_audio.settings import Delivery
 
 
@@ -17,7 +18,7 @@ def encode(clip, encoding, record):
     write_audio(
         file,
         Spliced(clip),
-        Delivery(encoding).fitted(None, 1, False),
+        fit_delivery(Delivery(encoding), None, 1, False),
         record,
         tempfile.gettempdir(),
     )

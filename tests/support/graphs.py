@@ -1,6 +1,7 @@
 """Small graphs on the mini models, in the API's format."""
 
 import itertools
+import json
 
 import torch
 
@@ -88,3 +89,13 @@ def cost(comfy, run):
     result = run()
     after = comfy.probe()
     return after["denoiser"] - before["denoiser"], after["scoring"] - before["scoring"], result
+
+
+def shown(outputs):
+    return outputs["audition"]["score_takes"][0]
+
+
+def pick_of(result, take, holds=True):
+    """As the panel saves it."""
+    names = {"take": take["id"], "sound": result["sound"], "search": result["search"]}
+    return json.dumps({"version": 2, **names, "holds": holds})

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from score_audio.composite import composite, single, standardize
-from score_audio.jury import Verdict
-from score_audio.takes import rank
+from score_audio.rewards.composite import composite, single, standardize
+from score_audio.rewards.jury import Verdict
+from score_audio.takes.ranking import Judged, rank
 
 from .toys import FormulaJudge
 
@@ -53,7 +53,7 @@ def made_up_verdicts(count, seed=0):
         for _ in range(count)
     ]
     return [
-        (
+        Judged(
             f"take {count - n}",
             0,
             Verdict(
@@ -83,8 +83,8 @@ def mount(page, comfy, verdicts, reward, size=(760, 520)):
     terms = [
         {"label": t.axis, "shares": [share._asdict() for share in t.shares]} for t in reward.terms
     ]
-    result = {"prompt": "made up", "method": None, "whole": True, "variations": [], "remarks": []}
-    result["matcher"] = reward.matcher
+    result = {"prompt": "made up", "method": None, "variations": [], "remarks": []}
+    result["matcher"] = reward.mix.matcher
     page.goto(f"{comfy.url}/extensions/SCORE/panel.css")
     page.evaluate(
         MOUNT, [result | {"byRank": reward.by_rank, "terms": terms, "takes": takes}, size]

@@ -4,12 +4,18 @@ import math
 
 import torch
 
-from score_audio.audio import Clip
-from score_audio.composite import composite, single, standardize
-from score_audio.diffusion import Source, State, ddim_step, noise_level
+from score_audio.audio.clip import Clip
+from score_audio.diffusion.noise import noise_level
+from score_audio.diffusion.recipe import Recipe
+from score_audio.diffusion.solvers import ddim
+from score_audio.diffusion.source import Sound, Source
+from score_audio.editing import edited
+from score_audio.ezaudio.source import Prompted
+from score_audio.rewards.composite import composite, single, standardize
 from score_audio.rewards.judge import Judge
-from score_audio.runtime import Runtime
-from score_audio.sound import Sound
+from score_audio.runtime.devices import Runtime
+from score_audio.search.rendering import Renderer
+from score_audio.settings import Sampling
 
 RUNTIME = Runtime("cpu")
 RATE = 8000
@@ -18,28 +24,21 @@ RATE = 8000
 class GaussianSource(Source):
     """The exact denoiser for unit Gaussian data. A take's audio is its latent, scaled by 0.1."""
 
-    prompt = "a toy"
-    sample_rate = RATE
-    calls_per_step = 2
-    advance_bytes = decode_bytes = 1
-
     def __init__(self, steps=20, eta=1.0, size=16):
-        self.shape, self.eta = (size,), eta
-        self.signal = [math.sin(math.pi / 2 * step / steps) for step in range(steps + 1)]
-        self.recipe = {"model": "toy", "steps": steps}
-        self.calls = 0
-        self.batches = []
+        signal = [math.sin(math.pi / 2 * step / steps) for step in range(steps + 1)]
+        super().__init__((size,), signal, self.advance, self.decode, RATE)
+        self.eta, self.calls, self.batches = eta, 0, []
 
-    def advance(self, x, steps, noise, after_step):
-        self.batches.append(len(x))
-        for step in steps:
-            signal, next_signal = self.signal[step : step + 2]
+    def advance(self, x, steps, noise, meter):
+        def denoiser(x, step):
+            signal = self.signal[step]
             expected_clean, expected_noise = signal * x, noise_level(signal) * x
-            velocity = signal * expected_noise - noise_level(signal) * expected_clean
-            x, clean = ddim_step(x, velocity, signal, next_signal, self.eta, noise(step))
-            self.calls += self.calls_per_step * len(x)
-            after_step()
-        return State(x, clean)
+            meter.calls += 2  # as a guided model makes
+            self.calls += 2 * len(x)
+            return signal * expected_noise - noise_level(signal) * expected_clean
+
+        self.batches.append(len(x))
+        return ddim(denoiser, x, self.signal, steps, self.eta, noise, meter)
 
     def decode(self, clean):
         return 0.1 * clean[:, None]
@@ -59,8 +58,29 @@ class FormulaJudge(Judge):
         return torch.stack([self.formula(10 * window) for window in windows])[:, None]
 
 
-def toy_sound(runtime=RUNTIME, memo_bytes=2**20, **settings):
-    return Sound(GaussianSource(**settings), runtime, memo_bytes)
+def gaussian(prompt="a toy", steps=20, eta=1.0, size=16):
+    recipe = Recipe(prompt, "toy", Sampling(steps=steps, eta=eta), f"size {size}")
+    return Sound(recipe, GaussianSource(steps, eta, size))
+
+
+def toy_sound(runtime=RUNTIME, store=None, **settings):
+    return Renderer(gaussian(**settings), runtime, store)
+
+
+def with_texts(model, texts, sampling, prompt="a test"):
+    """EzAudio on a prompt that is already encoded."""
+    prompted = Prompted(model, lambda: texts, sampling, sampling)
+    recipe = Recipe(prompt, model.name, sampling, model.fingerprint, model.precision)
+    return Renderer(Sound(recipe, prompted.source, generator=prompted), model.runtime)
+
+
+def editing(renderer, *edit):
+    return Renderer(edited(renderer.sound, *edit), renderer.runtime)
+
+
+def clips_of(renderer, takes, **options):
+    renderer.render(takes, **options)
+    return {take: renderer.clip(take) for take in takes}
 
 
 def toy_judges():

@@ -134,6 +134,26 @@ class StableAudio:
         return small_stable_audio().model, None, small_stable_audio().vae
 
 
+class FromFile(StableAudio):
+    """The same model, behind a file."""
+
+    INPUT_TYPES = classmethod(lambda _: {"required": {"file": ("STRING",)}})
+
+    def load(self, file):
+        return super().load()
+
+
+class Between:
+    """Any node between a sampler and its panel."""
+
+    INPUT_TYPES = classmethod(lambda _: {"required": {"takes": ("SCORE_TAKES",)}})
+    RETURN_TYPES = ("SCORE_TAKES",)
+    FUNCTION = "relay"
+
+    def relay(self, takes):
+        return (takes,)
+
+
 class NoAudio(StableAudio):
     """What the host makes of a video without sound."""
 
@@ -153,5 +173,5 @@ class TextEncoder(StableAudio):
 
 NODE_CLASS_MAPPINGS = {
     f"Probe{node.__name__}": node
-    for node in (Capture, Batch, Slowed, NoAudio, StableAudio, TextEncoder)
+    for node in (Capture, Between, FromFile, Batch, Slowed, NoAudio, StableAudio, TextEncoder)
 }

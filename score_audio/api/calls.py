@@ -1,0 +1,154 @@
+"""The functions of the Python API. docs/python.md describes them."""
+
+import gc
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from .. import mini
+from ..audio.clip import Clip
+from ..audio.decoder import MAX_CHANNELS
+from ..audio.reading import read_audio
+from ..errors import ScoreError
+from ..export.replay import read_recorded
+from ..models import named_model
+from ..rewards.prompts import remarks_on
+from ..runtime.devices import Runtime, usable_device
+from ..settings import Edit
+from ..takes.imported import skipped_notes
+from ..takes.picks import take_name
+from ..takes.ranking import Ranking
+from .request import AnyPath, RankOptions, RankRequest, SearchOptions, SearchRequest, as_path, given
+from .results import Take, Takes
+from .studio import Editing, Studio
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_LOG = logging.getLogger("score_audio")
+
+
+class _LoggingRuntime(Runtime):
+    def announce(self, text: str) -> None:
+        _LOG.warning(text)
+
+
+@lru_cache(maxsize=1)
+def _studio(device: str | None) -> Studio:
+    return Studio(_LoggingRuntime(usable_device(device)))
+
+
+def generate(
+    prompt: str,
+    *,
+    device: str | None = None,
+    on_takes: Callable[[Takes], None] | None = None,
+    **options: "Unpack[SearchOptions]",
+) -> Takes:
+    """Search for the best takes of a prompt. The options are the flags of `score-audio generate`.
+
+    `on_takes` is given all the takes so far, each time more are judged.
+    """
+    return _search(prompt, options, None, device, on_takes)
+
+
+def edit(
+    source: "AnyPath | Take | tuple[ArrayLike, int]",
+    prompt: str,
+    change: Edit,
+    *,
+    device: str | None = None,
+    on_takes: Callable[[Takes], None] | None = None,
+    **options: "Unpack[SearchOptions]",
+) -> Takes:
+    """Search for the best Replace, Extend, Vary or Loop of a file, a take or (samples, rate)."""
+    if not isinstance(change, Edit):
+        raise TypeError("The change must be a Replace, Extend, Vary or Loop, such as Vary(0.3).")
+    if isinstance(source, Take):
+        ranking, scored = source._ranking, source._scored
+        editing = Editing(ranking.audio(scored), change, take_name(ranking, scored))
+    elif isinstance(source, tuple):
+        editing = Editing(_clip_of(*source), change)
+    else:
+        editing = Editing(read_audio(as_path(source)), change)
+    return _search(prompt, options, editing, device, on_takes)
+
+
+def rank(
+    paths: AnyPath | Iterable[AnyPath],
+    prompt: str,
+    *,
+    device: str | None = None,
+    **options: "Unpack[RankOptions]",
+) -> Takes:
+    """Rank audio files, and the audio in folders, against a prompt. None of them is changed."""
+    request = RankRequest.of(prompt, given(options, RankOptions))
+    listed = list(map(as_path, [paths] if isinstance(paths, str | PathLike) else paths))
+    if not listed:
+        raise ScoreError("There is nothing to rank. Give at least one file or folder.")
+    skipped: list[str] = []
+    ranking = _studio(device).rank(listed, request, skipped.append)
+    return _logged(ranking.noting(*remarks_on(request.prompt), *skipped_notes(skipped)))
+
+
+def replay(
+    file: AnyPath,
+    out: AnyPath | None = None,
+    *,
+    model: AnyPath | None = None,
+    source: AnyPath | None = None,
+    device: str | None = None,
+) -> Path:
+    """Write an exported take again from the record inside it, into `out` or beside it."""
+    recorded = read_recorded(as_path(file))
+    folder, original = (None if path is None else as_path(path) for path in (out, source))
+    written = _studio(device).replay(recorded, folder, fspath(model) if model else None, original)
+    for remark in recorded.remarks:
+        _LOG.warning(remark)
+    return written
+
+
+def unload() -> None:
+    """Free the models' memory. Takes that were returned stay usable."""
+    _studio.cache_clear()
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def _search(
+    prompt: str,
+    options: Mapping[str, Any],
+    editing: Editing | None,
+    device: str | None,
+    on_takes: Callable[[Takes], None] | None,
+) -> Takes:
+    request = SearchRequest.of(prompt, given(options, SearchOptions))
+    for remark in request.remarks:  # now, so that there is time to cancel
+        _LOG.warning(remark)
+    listener = (lambda ranking: on_takes(Takes(ranking))) if on_takes else None
+    ranking = _logged(_studio(device).search(request, editing, listener))._ranking
+    toy = mini.NOTICE if named_model(request.model).is_mini else None
+    return Takes(ranking.noting(*request.remarks, toy))
+
+
+def _logged(ranking: Ranking) -> Takes:
+    for remark in ranking.remarks:
+        _LOG.warning(remark)
+    return Takes(ranking)
+
+
+def _clip_of(samples: ArrayLike, rate: int) -> Clip:
+    array = np.atleast_2d(np.asarray(samples))
+    if array.ndim > 2 or len(array) > MAX_CHANNELS or array.dtype.kind != "f":
+        raise ScoreError(
+            f"Samples must be floats from -1 to 1, as (channels, frames); these are {array.dtype} "
+            f"in {array.shape}. Transpose an array of (frames, channels)."
+        )
+    return Clip(torch.from_numpy(array.astype(np.float32, order="C")), int(rate))

@@ -1,0 +1,129 @@
+"""What the API returns: takes to re-rank, hear and export, with no model behind them."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Literal, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import ScoreError
+from ..export.writer import export
+from ..settings import AUTO, Delivery
+from ..takes.media import StoredTakes
+from ..takes.picks import mark_picked
+from ..takes.previews import preview_flac
+from ..takes.ranking import Ranking
+from ..takes.take import Scored
+from ..takes.variations import with_variations
+from .request import AnyPath, as_path
+
+Rate = int | Literal["auto"] | None
+_SHOWN = 8  # players in a notebook, each of which holds its audio
+
+
+class Take:
+    """One take, or one of the user's files."""
+
+    def __init__(self, ranking: Ranking, scored: Scored) -> None:
+        self._ranking, self._scored = ranking, scored
+        self.name: str = str(scored.id)  # such as "0:3", or a file's path
+        self.number: int = scored.number  # from 1, in the order made
+        self.reward: float = float("nan") if scored.reward is None else scored.reward
+        self.scores: dict[str, float] = dict(scored.scores)  # raw, such as "clap" and "pq"
+        self.flaws: tuple[str, ...] = scored.flaws
+        self.weak_match: bool = scored.weak_match
+
+    @property
+    def audio(self) -> NDArray[np.float32]:
+        """(channels, frames), at `sample_rate`. It is read anew each time."""
+        return self._ranking.audio(self._scored).samples.numpy().copy()
+
+    @property
+    def sample_rate(self) -> int:
+        return self._ranking.audio(self._scored).sample_rate
+
+    def export(
+        self, folder: AnyPath, format: str = AUTO, rate: Rate = AUTO, lufs: float | None = None
+    ) -> Path:
+        """Write it into a folder, never over another file. A rate of None keeps its own."""
+        delivery = Delivery(format.lower(), rate, lufs)
+        return next(export(self._ranking, [self._scored], as_path(folder), delivery))
+
+    def pick(self, picked: bool = True) -> None:
+        """Keep a generated take in the store for good, or with False no longer."""
+        media, search = self._ranking.media, self._ranking.search
+        if not search or not isinstance(media, StoredTakes):
+            raise ScoreError(f"{self.name} is your own file, so the store has no take to keep.")
+        media.clip(self._scored.id, self._scored.checksum)  # which says so if it is gone
+        mark_picked(media.store, search.key, self.name, picked)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Take) and self._version == other._version
+
+    def __hash__(self) -> int:
+        return hash(self._version)
+
+    @property
+    def _version(self) -> str:
+        return self._ranking.media.version(self._scored)
+
+    def _describe(self) -> str:
+        scores = [f"{label} {score:.3f}" for label, score in self.scores.items()]
+        marks = ["weak match"] * self.weak_match + list(self.flaws)
+        return f"{self.name}: {', '.join([f'reward {self.reward:+.2f}', *scores, *marks])}"
+
+    def __repr__(self) -> str:
+        return f"<Take {self._describe()}>"
+
+    def _repr_html_(self) -> str:
+        """A player, at the loudness that the panel plays at."""
+        clip = self._ranking.media.preview(self._scored)
+        content = b64encode(preview_flac(clip)).decode()
+        player = f'<audio controls{" loop" * clip.loops} src="data:audio/flac;base64,{content}">'
+        return f"<div>{escape(self._describe())}<br>{player}</audio></div>"
+
+
+class Takes(Sequence[Take]):
+    """The usable takes, best first."""
+
+    def __init__(self, ranking: Ranking) -> None:
+        self._ranking = ranking
+        self._takes = [Take(ranking, scored) for scored in ranking.usable]
+        self.prompt: str = ranking.prompt
+        self.best: Take = self._takes[0]
+        self.remarks: list[str] = ranking.remarks
+        self.rejected: dict[str, str] = {
+            str(take.id): take.rejection for take in ranking.ranked if take.rejection
+        }  # why, by name
+        self.denoiser_calls: int = ranking.search.nfe_done if ranking.search else 0  # made for it
+
+    def at(self, alpha: float) -> "Takes":
+        """The same takes, ranked at another α."""
+        return Takes(self._ranking.mixed_by(self._ranking.mix.at(alpha)))
+
+    def variations(self, count: int) -> list[Take]:
+        """The best take, then good takes that differ most from those before."""
+        chosen = with_variations(self._ranking, count).variations
+        return [Take(self._ranking, scored) for scored in chosen]
+
+    @overload
+    def __getitem__(self, index: int) -> Take: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Take]: ...
+    def __getitem__(self, index: int | slice) -> Take | list[Take]:
+        return self._takes[index]
+
+    def __len__(self) -> int:
+        return len(self._takes)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} takes of {self.prompt!r}, led by {self.best._describe()}>"
+
+    def _repr_html_(self) -> str:
+        players = "".join(take._repr_html_() for take in self[:_SHOWN])
+        shown = f"the best {min(len(self), _SHOWN)} of {len(self)}"
+        remarks = "".join(f"<p>{escape(remark)}</p>" for remark in self.remarks)
+        return f"<p><b>{escape(self.prompt)}</b>: {shown}</p>{remarks}{players}"

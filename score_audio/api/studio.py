@@ -1,0 +1,130 @@
+"""Assemble models, rewards and a search. Models stay loaded until others are asked for."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from ..audio.clip import Clip
+from ..diffusion.recipe import SourceName
+from ..editing import check_edit, edited
+from ..errors import ScoreError
+from ..export.replay import Recorded
+from ..rewards.calibration import Calibration, read_calibration
+from ..rewards.composite import Reward, composite, single, standardize
+from ..rewards.judge import Judge
+from ..runtime.devices import Runtime
+from ..runtime.keys import stamp
+from ..search.driver import Listener, search
+from ..search.rendering import Renderer
+from ..settings import Edit
+from ..takes.imported import Skip, find_files, rank_files
+from ..takes.ranking import Ranking
+from .places import user_store
+from .request import RankRequest, SearchRequest
+
+if TYPE_CHECKING:
+    from ..ezaudio.model import EzAudio
+
+Loaded = TypeVar("Loaded")
+
+
+class Editing(NamedTuple):
+    recording: Clip
+    edit: Edit
+    name: SourceName | None = None
+
+
+class Studio:
+    """transformers is imported only once a model is needed, so that refusals are quick."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self._loaded: dict[str, tuple[object, Any]] = {}
+
+    def _kept(self, role: str, identity: object, load: Callable[[], Loaded]) -> Loaded:
+        if role not in self._loaded or self._loaded[role][0] != identity:
+            self._loaded.pop(role, None)  # first, so that the two need not fit together
+            self._loaded[role] = identity, load()
+        return self._loaded[role][1]
+
+    def model(self, name: str, precision: str = "auto", compiled: bool = False) -> "EzAudio":
+        from ..ezaudio.model import load_ezaudio, resolve_precision
+
+        precision = resolve_precision(precision, self.runtime)
+        identity = self._version("ezaudio", name), precision, compiled
+        return self._kept(
+            "model", identity, lambda: load_ezaudio(name, self.runtime, precision, compiled)
+        )
+
+    def judges(self, clap: str) -> tuple[Judge, Judge]:
+        from ..rewards.aesthetics import Aesthetics
+
+        return self._clap(clap), self._kept("quality", Aesthetics, lambda: Aesthetics(self.runtime))
+
+    def _clap(self, name: str) -> Judge:
+        from ..rewards.clap import Clap
+
+        return self._kept("clap", self._version("clap", name), lambda: Clap(name, self.runtime))
+
+    def _version(self, kind: str, name: str) -> object:
+        """A model's name, and if that is a path the state of its files, which may be rewritten."""
+        folders = [Path(), *self.runtime.model_folders(kind)]
+        paths = [folder / Path(name).expanduser() for folder in folders]
+        return name, [stamp(f) for path in paths for f in [path, *path.glob("*")] if f.is_file()]
+
+    def reward(self, request: RankRequest, calibration: Calibration | None) -> Reward:
+        """Prompt match against quality, as in the paper."""
+        scale, quality = calibration.apply if calibration else standardize, request.quality
+        if isinstance(quality, str):
+            other = single(self.judges(request.clap)[1], quality.lower())
+        else:
+            other = single(self._kept("quality", quality, lambda: quality(self.runtime)))
+        return composite(scale(single(self._clap(request.clap))), scale(other), request.alpha)
+
+    def search(
+        self, request: SearchRequest, editing: Editing | None, on_takes: Listener | None
+    ) -> Ranking:
+        judging, store = request.judging, user_store()
+        calibration = read_calibration(judging.stats) if judging.stats else None
+        if editing:
+            check_edit(editing.recording, editing.edit, request.window_seconds)
+
+        from ..ezaudio.source import describe
+
+        model = self.model(request.model, request.precision, request.compile)
+        sound = describe(model, judging.prompt, request.sampling, request.avoid)
+        sound = edited(sound, *editing) if editing else sound
+        reward = self.reward(judging, calibration)
+        return search(Renderer(sound, self.runtime, store), reward, request.plan, (), on_takes)
+
+    def rank(self, paths: Sequence[Path], request: RankRequest, skip: Skip) -> Ranking:
+        calibration = read_calibration(request.stats) if request.stats else None
+        files, store = find_files(paths, skip), user_store()
+        reward = self.reward(request, calibration)
+        return rank_files(files, request.prompt, reward, request.matched, store, skip)
+
+    def replay(
+        self, recorded: Recorded, folder: Path | None, model_path: str | None, source: Path | None
+    ) -> Path:
+        """Nothing is searched or scored. If the store has the take, nothing is rendered either."""
+        recipe = recorded.recipe
+        editing = None
+        if recipe.edit:
+            recording, name = recorded.source(source)
+            editing = Editing(recording, recipe.edit, name)
+
+        from ..ezaudio.source import describe
+
+        # Half precision is slow on a CPU, and fp32 differs from it only by rounding.
+        precision = recipe.precision if self.runtime.prefers_fp16() else "fp32"
+        try:
+            model = self.model(model_path or Path(recipe.model).name, precision)
+        except ScoreError as error:
+            raise ScoreError(
+                f"{recorded.path} needs the model {recipe.model}; give it with --model. {error}"
+            ) from None
+        recorded.check_weights(model.name, model.fingerprint)
+        sound = describe(model, recipe.prompt, vars(recipe.sampling), recipe.avoid)
+        sound = edited(sound, *editing) if editing else sound
+        take = Renderer(sound, self.runtime, user_store()).clip(recorded.take)
+        return recorded.write(take, sound.finish, folder or recorded.path.parent)

@@ -1,0 +1,1 @@
+"""Audio in memory, and reading it from files."""

@@ -1,0 +1,63 @@
+"""score-audio store"""
+
+import time
+from argparse import Namespace
+
+from ..api.places import user_store
+from ..errors import ScoreError
+from ..runtime.database import AUDIO, INDEX, PICK, SEARCH
+from ..runtime.files import size_name
+from ..runtime.store import Store
+from ..settings import METHODS
+from .output import note, print_table, printable
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.picks and arguments.action != "clear":
+        raise ScoreError("--picks goes with clear alone.")
+    store = user_store()
+    if store.folder and (store.folder / INDEX).exists():  # looking must not create one
+        store.begin()
+    {"show": _show, "list": _list, "clear": _clear}[arguments.action](store, arguments)
+    if store.remark:
+        raise ScoreError(store.remark)
+
+
+def _show(store: Store, _: Namespace) -> None:
+    lines = {
+        "folder": printable(store.folder),
+        "size": f"{size_name(store.size)} of at most {size_name(store.max_bytes)}",
+        "searches": len(store.keys(SEARCH)),
+        "takes": len(store.keys(AUDIO)),
+        "picks": len(store.keys(PICK)),
+    }
+    for name, value in lines.items():
+        print(f"{name:9}{value}")
+
+
+def _list(store: Store, _: Namespace) -> None:
+    from ..takes.history import past_searches
+
+    rows = [
+        [
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(search.time)),
+            search.model,
+            f"{METHODS.get(search.plan.method, search.plan.method)} {search.plan.budget}"
+            + " (stopped)" * (not search.finished),
+            str(search.plan.seed),
+            str(search.kept),
+            " ".join(search.picks),
+            search.prompt,
+        ]
+        for search in past_searches(store)
+    ]
+    print_table(["last run", "model", "search", "seed", "takes", "picks", "prompt"], rows)
+
+
+def _clear(store: Store, arguments: Namespace) -> None:
+    before = store.size
+    store.clear(arguments.picks)
+    if not store.remark:
+        note(f"Freed {size_name(before - store.size)}.")
+        if picks := len(store.keys(PICK)):
+            note(f"Picked takes stay, with their prompts: {picks}. Add --picks to clear those too.")

@@ -1,0 +1,79 @@
+"""A Source turns noise into audio. A Sound is one with a name, and a way to deliver its takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from torch import Tensor
+
+from ..audio.clip import Clip, Spliced
+from ..audio.loudness import as_output
+from ..settings import Sampling
+from .noise import State, StepNoise
+from .recipe import Recipe
+from .solvers import Meter
+
+
+class WorkingBytes(NamedTuple):
+    """The device memory that one take needs."""
+
+    advance: int
+    decode: int
+
+
+@dataclass
+class Source:
+    """All that a search needs of a generator. Tensors go in and out on the CPU."""
+
+    shape: tuple[int, ...]  # of one latent
+    signal: Sequence[float]  # before each step, and after the last
+    advance: Callable[[Tensor, range, StepNoise, Meter], State]  # some steps of a batch
+    decode: Callable[[Tensor], Tensor]  # finished latents to (takes, channels, samples)
+    sample_rate: int
+    working_bytes: WorkingBytes = WorkingBytes(1, 1)  # noqa: RUF009
+    takes_batches: bool = True
+    varies: bool = False  # its takes must stay at a set distance from a recording
+
+
+class Finish:
+    """From a decoded take to what the user gets. It needs no model."""
+
+    def deliver(self, take: Clip, matched: bool) -> Clip:
+        return as_output(take, matched)
+
+    def spliced(self, take: Clip, matched: bool) -> Spliced:
+        """As it is exported."""
+        return Spliced(self.deliver(take, matched))
+
+    def preview(self, take: Clip) -> Clip:
+        """What to play of it, at any level."""
+        return take
+
+
+class Varier(Protocol):
+    def like(self, clip: Clip) -> tuple[Source, Tensor]:
+        """A source of the clip's length, and the clip as one of its latents."""
+
+
+@runtime_checkable
+class Inpainter(Varier, Protocol):
+    @property
+    def inpainting(self) -> Sampling:
+        """The settings that it edits with. Their `seconds` are the most that it hears at once."""
+
+    def around(self, clip: Clip, start: float, stop: float) -> Source:
+        """A source of the clip's length that generates only between these seconds."""
+
+
+@dataclass(frozen=True)
+class Sound:
+    """Cheap to make and to drop: its takes live in the store, under its recipe's key."""
+
+    recipe: Recipe
+    source: Source
+    finish: Finish = field(default_factory=Finish)
+    generator: Varier | None = None  # for edits; an edit itself has none
+
+    @property
+    def steps(self) -> int:
+        return len(self.source.signal) - 1

@@ -1,0 +1,58 @@
+"""A reward without its judges: all that is needed to weigh judged takes at any α."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import NamedTuple
+
+from ..errors import require_range
+from ..settings import SHARE
+
+
+class Share(NamedTuple):
+    """One composite's part in a term's weight."""
+
+    slider: str  # which composite, for whoever moves its α
+    alpha: float
+    prompt_side: bool
+
+
+def weight_of(shares: Iterable[Share]) -> float:
+    return prod(share.alpha if share.prompt_side else 1 - share.alpha for share in shares)
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str  # in a take's scores
+    checkpoint: str
+    statistics: dict[str, float] | str | None
+    shares: tuple[Share, ...]  # from the innermost composite out
+
+    @property
+    def weight(self) -> float:
+        return weight_of(self.shares)
+
+
+@dataclass(frozen=True)
+class Mix:
+    columns: tuple[Column, ...]
+    by_rank: bool
+    matcher: int | None  # the column that tells a library's weak matches from the others
+
+    @property
+    def labels(self) -> list[str]:
+        return [column.label for column in self.columns]
+
+    def combine(self, parts: Sequence[float]) -> float:
+        """The paper's equation 3."""
+        return sum(part * column.weight for part, column in zip(parts, self.columns, strict=True))
+
+    def at(self, alpha: float) -> "Mix":
+        """With the outermost composite at another α."""
+        require_range("Alpha", alpha, SHARE)
+
+        def moved(column: Column) -> Column:
+            outermost = (share._replace(alpha=alpha) for share in column.shares[-1:])
+            return replace(column, shares=(*column.shares[:-1], *outermost))
+
+        return replace(self, columns=tuple(map(moved, self.columns)))

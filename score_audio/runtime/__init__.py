@@ -1,0 +1,1 @@
+"""Devices, downloads, weights, files and the store: what everything else runs on."""

@@ -1,0 +1,217 @@
+"""The store's format: an SQLite index that holds small entries, and a file for each large one."""
+
+import json
+import shutil
+import sqlite3
+import time
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from .keys import digest
+
+VERSION = 1
+INDEX, TENSORS = "index.sqlite", "tensors"
+AUDIO, LATENT, PICK, SEARCH = "audio", "latent", "pick", "search"  # kinds of entry
+
+_LARGEST_INLINE = 2**15
+_ROW_BYTES = 256  # what an entry costs the index
+_BUSY_SECONDS = 30
+_SCHEMA = (
+    # `used` is null once a shelf holds nothing but picks.
+    "CREATE TABLE shelves (shelf TEXT PRIMARY KEY, used REAL) WITHOUT ROWID",
+    "CREATE INDEX shelves_by_use ON shelves (used)",
+    "CREATE TABLE entries (shelf TEXT, item TEXT, kind TEXT, size INTEGER, checksum INTEGER,"
+    " content BLOB, PRIMARY KEY (shelf, item, kind))",
+    "CREATE INDEX entries_by_kind ON entries (kind, shelf)",
+    "CREATE TABLE total AS SELECT 0 AS size",
+    "CREATE TRIGGER added AFTER INSERT ON entries"
+    " BEGIN UPDATE total SET size = size + new.size; END",
+    "CREATE TRIGGER removed AFTER DELETE ON entries"
+    " BEGIN UPDATE total SET size = size - old.size; END",
+    f"PRAGMA user_version = {VERSION}",
+)
+_AT_KEY = "FROM entries WHERE shelf = ? AND item = ? AND kind = ?"
+_PICKED = f"SELECT item FROM entries WHERE kind = '{PICK}' AND shelf = :shelf"
+_DROP_UNPICKED = f"""DELETE FROM entries WHERE shelf = :shelf AND item NOT IN ({_PICKED})
+    AND NOT (kind = '{SEARCH}' AND EXISTS ({_PICKED}))"""
+
+
+class Key(NamedTuple):
+    shelf: str  # a digest; what shares one is dropped together
+    item: str  # such as a take
+    kind: str
+
+
+class Kept(NamedTuple):
+    content: bytes
+    checksum: int
+
+
+class NewerFormat(sqlite3.Error):
+    pass
+
+
+class Database:
+    """Raises what SQLite and the file system raise. Without a folder, it ends with its process."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        if folder:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._sql = sqlite3.connect(
+            folder / INDEX if folder else "",
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        try:
+            self._prepare()
+        except sqlite3.Error:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        if (version := self._one("PRAGMA user_version")) > VERSION:
+            raise NewerFormat("a newer release of SCORE wrote it")
+        self._sql.execute("PRAGMA secure_delete = FAST")
+        if self.folder:
+            self._sql.execute("PRAGMA synchronous = NORMAL")
+        else:  # SQLite turns to a temporary file only when this much memory is not enough
+            self._sql.executescript("PRAGMA cache_size = -2000000; PRAGMA journal_mode = MEMORY")
+        if version == 0:
+            self._sql.execute("PRAGMA auto_vacuum = FULL")
+            with self._writing():
+                if self._one("PRAGMA user_version") == 0:  # or another process was first
+                    for statement in _SCHEMA:
+                        self._sql.execute(statement)
+        with suppress(sqlite3.OperationalError):  # it is only quicker, and needs a moment alone
+            self._sql.execute("PRAGMA journal_mode = WAL" if self.folder else "")
+
+    def close(self) -> None:
+        self._sql.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_sql"):
+            self.close()
+
+    def _one(self, query: str, *values: object) -> int:
+        return int(self._sql.execute(query, values).fetchone()[0])
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """One process at a time, files included, so that none sees another's half-written entry."""
+        with self._sql:
+            self._sql.execute("BEGIN IMMEDIATE")
+            yield
+
+    def _file(self, key: Key) -> Path:
+        assert self.folder
+        return self.folder / TENSORS / digest(key.shelf) / f"{digest(key)}.safetensors"
+
+    @property
+    def size(self) -> int:
+        return self._one("SELECT size FROM total")
+
+    def has(self, key: Key) -> bool:
+        return bool(self._one(f"SELECT count(*) {_AT_KEY}", *key))
+
+    def keys(self, kind: str | None = None) -> list[Key]:
+        query, values = "SELECT shelf, item, kind FROM entries", [kind] if kind else []
+        rows = self._sql.execute(query + " WHERE kind = ?" * len(values), values)
+        return list(map(Key._make, rows))
+
+    def read(self, key: Key) -> Kept | None:
+        """None if it is absent or damaged."""
+        if not (row := self._sql.execute(f"SELECT content, checksum {_AT_KEY}", key).fetchone()):
+            return None
+        content, checksum = row
+        if content is None:
+            with suppress(OSError):
+                content = self._file(key).read_bytes()
+        is_whole = isinstance(content, bytes) and zlib.crc32(content) == checksum
+        return Kept(content, checksum) if is_whole else None
+
+    def write(self, entries: Mapping[Key, bytes], replacing: bool = False) -> list[Kept]:
+        """All or none. Unless `replacing`, what is there already stays, and is what is returned."""
+        with self._writing():
+            self._touch({key.shelf for key in entries}, create=True)
+            return [
+                (None if replacing else self.read(key)) or self._insert(key, content)
+                for key, content in entries.items()
+            ]
+
+    def _insert(self, key: Key, content: bytes) -> Kept:
+        kept = Kept(content, zlib.crc32(content))
+        in_file = self.folder is not None and len(content) > _LARGEST_INLINE and key.kind != SEARCH
+        if in_file:
+            (file := self._file(key)).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                file.write_bytes(content)
+            except OSError:
+                file.unlink(missing_ok=True)
+                raise
+        self._sql.execute(f"DELETE {_AT_KEY}", key)
+        row = (*key, len(content) + _ROW_BYTES, kept.checksum, None if in_file else content)
+        self._sql.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", row)
+        return kept
+
+    def remove(self, key: Key) -> None:
+        """A file that it had goes with its shelf."""
+        with self._writing():
+            self._sql.execute(f"DELETE {_AT_KEY}", key)
+            self._touch([key.shelf])
+
+    def touch(self, shelves: Collection[str]) -> None:
+        with self._writing():
+            self._touch(shelves)
+
+    def _touch(self, shelves: Collection[str], create: bool = False) -> None:
+        query = "UPDATE shelves SET used = ? WHERE shelf = ?"
+        if create:
+            query = "INSERT OR REPLACE INTO shelves (used, shelf) VALUES (?, ?)"
+        self._sql.executemany(query, [(time.time(), shelf) for shelf in shelves])
+
+    def undropped(self, shelves: Collection[str]) -> set[str]:
+        query = """SELECT shelf FROM shelves
+            WHERE used IS NOT NULL AND shelf IN (SELECT value FROM json_each(?))"""
+        return {shelf for (shelf,) in self._sql.execute(query, [json.dumps(list(shelves))])}
+
+    def trim(self, max_bytes: float, used_before: float) -> None:
+        """Drop the least recently used shelves, apart from their picks."""
+        if self.size <= max_bytes:
+            return
+        oldest = "SELECT shelf FROM shelves WHERE used < ? ORDER BY used LIMIT 1"
+        with self._writing():
+            while self.size > max_bytes:
+                if not (row := self._sql.execute(oldest, [used_before]).fetchone()):
+                    break
+                self._drop(*row)
+
+    def _drop(self, shelf: str) -> None:
+        self._sql.execute(_DROP_UNPICKED, {"shelf": shelf})
+        left = self._sql.execute("SELECT shelf, item, kind FROM entries WHERE shelf = ?", [shelf])
+        keys = list(map(Key._make, left))
+        change = "UPDATE shelves SET used = NULL" if keys else "DELETE FROM shelves"
+        self._sql.execute(f"{change} WHERE shelf = ?", [shelf])
+        if self.folder:
+            place = self._file(Key(shelf, "", "")).parent
+            for file in set(place.glob("*")) - set(map(self._file, keys)):
+                with suppress(OSError):  # being read on Windows; `clear` gets it
+                    file.unlink()
+            with suppress(OSError):  # absent, or it holds picks
+                place.rmdir()
+
+    def clear(self, picks_too: bool) -> None:
+        with self._writing():
+            if picks_too:
+                self._sql.execute("DELETE FROM entries WHERE kind = ?", [PICK])
+            for (shelf,) in self._sql.execute("SELECT shelf FROM shelves").fetchall():
+                self._drop(shelf)
+            if self.folder:  # and what a killed process left
+                picked = {self._file(key).parent for key in self.keys(PICK)}
+                for place in set(self.folder.glob(f"{TENSORS}/{'[0-9a-f]' * 16}")) - picked:
+                    shutil.rmtree(place, ignore_errors=True)
+        self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or the log would keep the prompts

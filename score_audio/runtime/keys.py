@@ -1,0 +1,24 @@
+"""Short names for content and for versions of files."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def stamp(path: Path) -> str:
+    """Changes when the file is written or replaced, even if its date is put back."""
+    try:
+        status = path.stat()
+    except OSError:  # reading it will say why
+        return digest(str(path))
+    return digest([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+
+
+def dated(path: Path) -> str:
+    """For a model's file: unlike its stamp, this survives a move or a restored backup."""
+    status = path.stat()
+    return digest([path.name, status.st_size, status.st_mtime_ns])

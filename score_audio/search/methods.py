@@ -1,0 +1,87 @@
+"""The search methods. Each is a function that spends a budget adding takes to a pool."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+from ..errors import ScoreError
+from ..settings import MAX_POOL
+from ..takes.take import TakeId
+from .pool import Pool
+
+REFINING_LEVELS = tuple(0.75 + 0.22 * round_ / 9 for round_ in range(10))
+JUDGING_PRICE = 0.02  # to decode and score a take of EzAudio-L, as a share of making one
+_FEWEST_FOUNDERS = 4  # for statistics worth the name
+_PARENTS = 2
+
+
+def naive(pool: Pool) -> None:
+    pool.add(pool.founders(1))
+
+
+def best_of_n(pool: Pool) -> None:
+    pool.add(pool.founders(pool.plan.budget))
+
+
+def evosearch(pool: Pool) -> None:
+    """Finish some founders, then at each level fork the best takes so far into mutated children."""
+    steps, budget, evolution = pool.sound.steps, pool.plan.budget, pool.plan.evolution
+    if steps < 2:
+        raise ScoreError(
+            "EvoSearch needs at least 2 steps. Raise them or a variation's strength, "
+            "or use Best-of-N."
+        )
+    forks = fork_steps(pool.sound.source.signal, evolution.levels)
+    # Two at least, or their statistics would have no spread.
+    founders = max(2, int(budget * evolution.founder_share + 1e-9))
+    steps_per_fork = (budget - founders) * steps // len(forks)
+    broods = {fork: steps_per_fork // (steps - fork) for fork in forks}
+    if (total := founders + sum(broods.values())) > MAX_POOL:
+        raise ScoreError(
+            f"These levels would make {total} takes, and the limit is {MAX_POOL}. "
+            "Lower the levels or the budget."
+        )
+    pool.add(pool.founders(founders), keep=forks)
+    for fork, brood in broods.items():
+        elites = pool.best(evolution.elites)
+        children = [
+            elites[n % len(elites)].child(fork, n // len(elites), evolution.mutation)
+            for n in range(brood)
+        ]
+        pool.add(children, keep=forks)
+
+
+def refine(pool: Pool) -> None:
+    """Finish some founders, then again and again add noise to the best takes and denoise them."""
+    source, steps, budget = pool.sound.source, pool.sound.steps, pool.plan.budget
+    founders = max(_FEWEST_FOUNDERS, budget // 2)
+    # Each generation of a variation would drift further from its recording than was asked.
+    if founders >= budget or steps < 2 or source.varies:
+        return best_of_n(pool)
+    pool.add(pool.founders(founders))
+    forks = [nearest_step(source.signal, level) for level in REFINING_LEVELS]
+    prices = [1 - fork / steps + JUDGING_PRICE for fork in forks]
+    left: float = budget - founders
+    born: Counter[tuple[TakeId, int]] = Counter()
+    for round_, fork in enumerate(forks):
+        brood = min(int(left / sum(prices[round_:])), (MAX_POOL - founders) // len(forks))
+        left -= brood * prices[round_]
+        children = []
+        for parent in islice(cycle(pool.best(_PARENTS)), brood):
+            children.append(parent.child(fork, born[parent, fork]))
+            born[parent, fork] += 1
+        if children:
+            pool.add(children)
+
+
+def nearest_step(signal: Sequence[float], level: float) -> int:
+    """Never the first step, where a child would keep nothing of its parent."""
+    return min(range(1, len(signal) - 1), key=lambda step: abs(signal[step] - level))
+
+
+def fork_steps(signal: Sequence[float], levels: Sequence[float]) -> list[int]:
+    return sorted({nearest_step(signal, level) for level in levels})
+
+
+METHODS = {"naive": naive, "best-of-n": best_of_n, "evosearch": evosearch, "refine": refine}
+UNSTEERED = ("naive", "best-of-n")  # they make the same takes at any α

@@ -1,0 +1,96 @@
+"""What a search method works on: it adds rounds of takes, and asks which are best."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ..rewards.composite import Reward
+from ..rewards.judge import Brief
+from ..rewards.jury import Jury, Subject
+from ..runtime.devices import Progress
+from ..settings import Plan
+from ..takes.ranking import Judged, rank
+from ..takes.take import EARLIER_RUN, Scored, TakeId, founders
+from .rendering import Renderer
+
+
+class Pool:
+    def __init__(
+        self,
+        renderer: Renderer,
+        reward: Reward,
+        plan: Plan,
+        after_group: Callable[["Pool"], None] = lambda _: None,
+    ) -> None:
+        self.sound, self.reward, self.plan = renderer.sound, reward, plan
+        reward.check(self.sound.recipe.prompt, plan.matched)
+        self.media = renderer.media(plan.seed)
+        self.calls = 0  # of the denoiser, from a cold start
+        self._renderer, self._after_group = renderer, after_group
+        self._jury = Jury(reward.judges, plan.matched, renderer.store)
+        self._rounds: list[Sequence[TakeId]] = []
+        self._judged: dict[TakeId, Judged] = {}
+
+    def founders(self, count: int) -> list[TakeId]:
+        return founders(self.plan.seed, count)
+
+    def add(self, takes: Sequence[TakeId], keep: Sequence[int] = ()) -> None:
+        """Finish and judge a round of takes, which may later fork at the steps `keep`.
+
+        The first group is one batch, so that there is soon something to hear. Groups then double,
+        because on a small GPU the models take turns for each.
+        """
+        self._rounds.append(takes)
+        batch, done = self._renderer.batch_size(self.plan.batch_size), 0
+        while group := takes[done : done + max(1, len(self._judged) // batch) * batch]:
+            progress = _within(self._renderer.runtime.progress, done, len(group), len(takes))
+            self._judge(group, len(self._rounds) - 1, keep, progress)
+            done += len(group)
+            self._after_group(self)
+
+    def best(self, count: int) -> list[TakeId]:
+        ids = list(self._judged)
+        return [ids[take.number - 1] for take in self.ranked()[:count] if not take.rejection]
+
+    def ranked(self) -> list[Scored]:
+        return rank(list(self._judged.values()), self.reward)
+
+    @property
+    def has_usable(self) -> bool:
+        return any(not judged.verdict.rejection for judged in self._judged.values())
+
+    def carry_over(self, takes: Sequence[TakeId]) -> None:
+        """Add takes of earlier searches, outside the budget and the statistics."""
+        self._judge([take for take in takes if take not in self._judged], EARLIER_RUN)
+
+    def judge_denoised(self) -> None:
+        """After an interruption: add those of the last round that need no more denoising."""
+        left = [take for takes in self._rounds[-1:] for take in takes if take not in self._judged]
+        self._judge(list(filter(self._renderer.is_denoised, left)), len(self._rounds) - 1)
+
+    def _judge(
+        self,
+        takes: Sequence[TakeId],
+        round_: int,
+        keep: Sequence[int] = (),
+        progress: Progress | None = None,
+    ) -> None:
+        rendered = self._renderer.render(takes, keep, self.plan.batch_size, progress)
+        brief = Brief(self.sound.recipe.prompt, self.sound.recipe.avoid)
+        subjects = [
+            Subject(self.media.shelf, str(take), brief, partial(self.media.clip, take, crc), crc)
+            for take, (_, crc) in zip(takes, rendered, strict=True)
+        ]
+        verdicts = self._jury.judge(subjects, progress)
+        for take, made, verdict in zip(takes, rendered, verdicts, strict=True):
+            assert verdict  # a take's audio is read, or raises
+            self._judged[take] = Judged(take, round_, verdict, made.checksum)
+            self.calls += 0 if round_ == EARLIER_RUN else made.calls
+
+
+def _within(progress: Progress, before: int, count: int, total: int) -> Progress:
+    """Reports on `count` takes as progress through a round of `total`."""
+
+    def report(stage: str, done: int, of: int) -> None:
+        progress(stage, done + of * before // count, of * total // count)
+
+    return report

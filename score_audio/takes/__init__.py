@@ -1,0 +1,1 @@
+"""Judged takes as plain data: their names, their order, picks and past searches."""
