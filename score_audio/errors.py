@@ -21,7 +21,7 @@ def require_range(name: str, value: float, limits: tuple[float, float], unit: st
 
 
 def require_count(name: str, value: int, limits: tuple[int, int], unit: str = "") -> None:
-    if not isinstance(value, int):
+    if type(value) is not int:  # True would name its takes "True:0"
         raise ScoreError(f"{name} must be a whole number, not {value}.")
     require_range(name, value, limits, unit)
 

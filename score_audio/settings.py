@@ -144,7 +144,7 @@ class Replace:
     channels: str = ""  # numbers from 1, or speakers; none means all
 
     def __post_init__(self) -> None:
-        words = re.findall(r"[^\s,;+&]+", self.channels.upper())
+        words = re.findall(r"[^\s,;+&()\[\]']+", str(self.channels).upper())
         object.__setattr__(self, "channels", "" if words == ["ALL"] else " ".join(words))
         if self.level is not None:
             require_range("The level", self.level, PATCH_LEVEL, " dBFS")

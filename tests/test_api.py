@@ -115,6 +115,21 @@ def test_a_ranking_names_what_it_skips_and_exports_files_as_they_are(tmp_path, c
     assert read_audio(takes.best.export(tmp_path / "out")).samples.equal(read_audio(kept).samples)
     with pytest.raises(ScoreError, match="your own file"):
         takes.best.pick()
+    save(kept, noise(0.6))
+    with pytest.raises(ScoreError, match="changed or gone"):
+        takes.best.export(tmp_path / "out")
+
+
+def test_numpys_numbers_are_as_good_as_pythons(tmp_path):
+    numbers = {"takes": np.int64(2), "seed": np.arange(4)[3], "guidance": np.float32(2.5)}
+    takes = score_audio.generate("rain", **SMALL | numbers)
+    plain = score_audio.generate("rain", **SMALL | {"takes": 2, "seed": 3, "guidance": 2.5})
+    assert (list(takes), len(takes.variations(np.int32(2)))) == (list(plain), 2)
+    edits = score_audio.edit(takes.best, "rain", Vary(np.float32(0.25)), **SMALL | numbers)
+    file = edits.at(np.float32(0.25)).best.export(tmp_path, rate=np.int64(8000), lufs=np.int8(-30))
+    assert read_record(file)["delivery"] == {"encoding": "wav24", "sample_rate": 8000, "lufs": -30}
+    with pytest.raises(ScoreError, match="takes a folder"):
+        takes.best.export(tmp_path / "rain.wav")
 
 
 @pytest.mark.parametrize(
@@ -133,6 +148,11 @@ def test_a_ranking_names_what_it_skips_and_exports_files_as_they_are(tmp_path, c
             ScoreError,
             "Transpose",
         ),
+        (lambda: score_audio.generate("rain", seed=True), ScoreError, "whole number"),
+        (lambda: score_audio.generate(["rain"]), TypeError, "one string"),
+        (lambda: score_audio.generate("rain", avoid=["music"]), TypeError, "one string"),
+        (lambda: score_audio.edit(np.ones(9), "rain", Vary()), TypeError, "array, rate"),
+        (lambda: score_audio.edit((np.full(9, 3e4), 8000), "rain", Vary()), ScoreError, "32768"),
         (lambda: score_audio.search_for, AttributeError, "no attribute"),
     ],
 )

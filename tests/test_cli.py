@@ -112,9 +112,8 @@ def test_ctrl_c_writes_the_takes_so_far_and_the_same_command_goes_on(cli, tmp_pa
         assert written.samples.equal(read_audio(files[take["take"]]).samples)
 
 
-def test_the_store_is_shown_listed_and_cleared(cli, store_folder):
+def test_the_store_is_shown_listed_and_cleared(cli, tmp_path, monkeypatch):
     assert "takes    0" in cli("store").out
-    assert list(store_folder.iterdir()) == []
     small = {"model": "mini", "takes": 2, "steps": 1, "seconds": 0.5}
     score_audio.generate("[red]rain", **small, seed=7)[1].pick()
     score_audio.generate("sea waves", **small)
@@ -126,6 +125,9 @@ def test_the_store_is_shown_listed_and_cleared(cli, store_folder):
     assert "searches 1\ntakes    1\npicks    1" in cli("store").out
     cli("store clear --picks")
     assert "searches 0\ntakes    0\npicks    0" in cli("store").out
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SCORE_AUDIO_STORE", "file")
+    assert "cannot be written" in cli("store", 1).err
 
 
 def test_evosearch_runs_on_a_released_layout_within_its_budget(cli, checkpoint, tmp_path):

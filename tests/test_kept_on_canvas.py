@@ -34,6 +34,8 @@ def test_takes_and_a_pick_outlive_other_prompts_and_a_restart_through_any_node(t
         before = [shown(comfy.run(each)) for each in (native, other)]
     weights.write_text("tuned")
     with start_comfy(tmp_path) as comfy:  # the first was killed
+        asked = {"search": first["search"], "take": "0:0", "picked": True}
+        assert comfy.ask("/api/score/pick", asked) == {"kept": True}  # before any run
         *work, outputs = cost(comfy, lambda: comfy.run(graph))
         assert (work, shown(outputs)) == ([0, 0], first)
         picked = change(picked, "mix", alpha=1.0)

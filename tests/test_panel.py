@@ -160,8 +160,11 @@ def test_a_pick_is_saved_survives_tabs_and_is_dropped_visibly(open_quick_start):
     assert pick["take"] == "0:1"
 
     def kept():
-        (store := Store(frontend.comfy.store)).begin()
-        return [key.item for key in store.keys("pick") if pick["search"].startswith(key.shelf)]
+        return [
+            key.item
+            for key in Store(frontend.comfy.store).keys("pick")
+            if pick["search"].startswith(key.shelf)
+        ]
 
     wait_for(lambda: kept() == ["0:1"], 30)  # with no run
     for number, take in ((3, "0:2"), (2, "0:1")):

@@ -75,8 +75,7 @@ def test_the_same_request_costs_nothing_after_another_prompt_and_a_restart(metho
     run(Store(tmp_path), plan, prompt="another toy")
     again, *work = run(Store(tmp_path), plan)
     assert (work, again.search.nfe_done, outcome(again)) == ([0, 0], 0, outcome(first))
-    (store := Store(tmp_path)).begin()
-    recalled = history.recall(store, first.search.key, Finish())
+    recalled = history.recall(Store(tmp_path), first.search.key, Finish())
     assert (outcome(recalled), recalled.mix) == (outcome(first), first.mix)
     assert take_record(recalled, recalled.best) == take_record(first, first.best)
 
@@ -302,7 +301,21 @@ def test_clearing_leaves_no_prompt_behind_and_a_deleted_folder_comes_back(tmp_pa
     assert not holds_the_prompt()
     if sys.platform != "win32":  # which does not delete open files
         shutil.rmtree(store.folder)
-        assert (run(store)[1] > 0, run(Store(store.folder))[1]) == (True, 0)
+        run(Store(store.folder), FOUR)  # another process begins a new one
+        assert (run(store, FOUR)[1], run(store)[1] > 0, run(Store(store.folder))[1]) == (0, True, 0)
+
+
+@pytest.mark.parametrize("clears", [False, True])
+def test_a_search_ends_whole_though_another_process_needs_room_or_clears(clears, tmp_path):
+    other, meddled = Store(tmp_path, max_bytes=TAKE_BYTES), []
+
+    def meddle(takes):
+        if not meddled:
+            meddled.append(other.clear() if clears else run(other, FOUR, prompt="another toy"))
+
+    takes, calls, _ = run(Store(tmp_path), replace(FOUR, batch_size=2), meddle)
+    assert all(takes.audio(take).peak for take in takes.ranked)
+    assert calls == 40 * (6 if clears else 4)
 
 
 def test_its_files_are_safetensors_that_only_their_owner_can_reach(tmp_path):

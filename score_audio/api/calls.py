@@ -25,7 +25,16 @@ from ..settings import Edit
 from ..takes.imported import skipped_notes
 from ..takes.picks import take_name
 from ..takes.ranking import Ranking
-from .request import AnyPath, RankOptions, RankRequest, SearchOptions, SearchRequest, as_path, given
+from .request import (
+    AnyPath,
+    RankOptions,
+    RankRequest,
+    SearchOptions,
+    SearchRequest,
+    as_path,
+    given,
+    plain,
+)
 from .results import Take, Takes
 from .studio import Editing, Studio
 
@@ -33,6 +42,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _LOG = logging.getLogger("score_audio")
+_LOUDEST = 100  # float audio may pass full scale, but not by 40 dB
 
 
 class _LoggingRuntime(Runtime):
@@ -71,13 +81,16 @@ def edit(
     """Search for the best Replace, Extend, Vary or Loop of a file, a take or (samples, rate)."""
     if not isinstance(change, Edit):
         raise TypeError("The change must be a Replace, Extend, Vary or Loop, such as Vary(0.3).")
+    change = type(change)(**{name: plain(value) for name, value in vars(change).items()})
     if isinstance(source, Take):
         ranking, scored = source._ranking, source._scored
         editing = Editing(ranking.audio(scored), change, take_name(ranking, scored))
     elif isinstance(source, tuple):
         editing = Editing(_clip_of(*source), change)
-    else:
+    elif isinstance(source, str | PathLike):
         editing = Editing(read_audio(as_path(source)), change)
+    else:
+        raise TypeError("The source must be a path, one take such as takes.best, or (array, rate).")
     return _search(prompt, options, editing, device, on_takes)
 
 
@@ -90,11 +103,13 @@ def rank(
 ) -> Takes:
     """Rank audio files, and the audio in folders, against a prompt. None of them is changed."""
     request = RankRequest.of(prompt, given(options, RankOptions))
-    listed = list(map(as_path, [paths] if isinstance(paths, str | PathLike) else paths))
+    listed = [paths] if isinstance(paths, str | PathLike) else list(paths)
+    if not all(isinstance(path, str | PathLike) for path in listed):
+        raise TypeError("rank takes paths. To rank takes at another α, use takes.at(alpha).")
     if not listed:
         raise ScoreError("There is nothing to rank. Give at least one file or folder.")
     skipped: list[str] = []
-    ranking = _studio(device).rank(listed, request, skipped.append)
+    ranking = _studio(device).rank(list(map(as_path, listed)), request, skipped.append)
     return _logged(ranking.noting(*remarks_on(request.prompt), *skipped_notes(skipped)))
 
 
@@ -151,4 +166,6 @@ def _clip_of(samples: ArrayLike, rate: int) -> Clip:
             f"Samples must be floats from -1 to 1, as (channels, frames); these are {array.dtype} "
             f"in {array.shape}. Transpose an array of (frames, channels)."
         )
+    if array.size and np.abs(array).max() > _LOUDEST:
+        raise ScoreError("These samples are far past 1. Divide 16-bit values by 32768.")
     return Clip(torch.from_numpy(array.astype(np.float32, order="C")), int(rate))

@@ -59,7 +59,18 @@ def given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
         raise TypeError(
             f"There is no option {unknown[0]}. Choose from {', '.join(kind.__annotations__)}."
         )
-    return {name: value for name, value in options.items() if value is not None}
+    return {name: plain(value) for name, value in options.items() if value is not None}
+
+
+def plain(value: Any) -> Any:
+    """A number of NumPy's or torch's as Python's own, which keys and records can hold."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"The {name} must be one string, not {value!r:.60}.")
+    return value
 
 
 def asked_sampling(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,7 +95,7 @@ class RankRequest:
 
     @staticmethod
     def of(prompt: str, options: Mapping[str, Any]) -> "RankRequest":
-        prompt, alpha = check_prompt(prompt), options.get("alpha", DEFAULT_ALPHA)
+        prompt, alpha = check_prompt(_text("prompt", prompt)), options.get("alpha", DEFAULT_ALPHA)
         require_range("Alpha", alpha, SHARE)
         require_english(prompt)
         stats = as_path(options["stats"]) if "stats" in options else None
@@ -104,17 +115,23 @@ class SearchRequest:
 
     @staticmethod
     def of(prompt: str, options: Mapping[str, Any]) -> "SearchRequest":
-        judging, avoid = RankRequest.of(prompt, options), options.get("avoid", "")
+        judging, avoid = (
+            RankRequest.of(prompt, options),
+            _text("text to avoid", options.get("avoid", "")),
+        )
         require_english(avoid)
         plan = Plan(
-            options.get("method", Plan.method).lower(),
+            _text("method", options.get("method", Plan.method)).lower(),
             options.get("takes", Plan.budget),
             options.get("seed", Plan.seed),
             judging.matched,
             batch_size=options.get("batch_size"),
         )
         model = fspath(options.get("model", DEFAULT_MODEL))
-        loading = options.get("precision", "auto").lower(), options.get("compile", False)
+        loading = (
+            _text("precision", options.get("precision", "auto")).lower(),
+            options.get("compile", False),
+        )
         return SearchRequest(judging, model, *loading, avoid, asked_sampling(options), plan)
 
     @property

@@ -9,6 +9,7 @@ from typing import Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from ..audio.reading import is_audio
 from ..errors import ScoreError
 from ..export.writer import export
 from ..settings import AUTO, Delivery
@@ -18,7 +19,7 @@ from ..takes.previews import preview_flac
 from ..takes.ranking import Ranking
 from ..takes.take import Scored
 from ..takes.variations import with_variations
-from .request import AnyPath, as_path
+from .request import AnyPath, as_path, plain
 
 Rate = int | Literal["auto"] | None
 _SHOWN = 8  # players in a notebook, each of which holds its audio
@@ -49,8 +50,10 @@ class Take:
         self, folder: AnyPath, format: str = AUTO, rate: Rate = AUTO, lufs: float | None = None
     ) -> Path:
         """Write it into a folder, never over another file. A rate of None keeps its own."""
-        delivery = Delivery(format.lower(), rate, lufs)
-        return next(export(self._ranking, [self._scored], as_path(folder), delivery))
+        if is_audio(target := as_path(folder)) and not target.is_dir():
+            raise ScoreError(f"Export takes a folder, and names the file itself; not {target}.")
+        delivery = Delivery(format.lower(), plain(rate), plain(lufs))
+        return next(export(self._ranking, [self._scored], target, delivery))
 
     def pick(self, picked: bool = True) -> None:
         """Keep a generated take in the store for good, or with False no longer."""
@@ -58,7 +61,8 @@ class Take:
         if not search or not isinstance(media, StoredTakes):
             raise ScoreError(f"{self.name} is your own file, so the store has no take to keep.")
         media.clip(self._scored.id, self._scored.checksum)  # which says so if it is gone
-        mark_picked(media.store, search.key, self.name, picked)
+        if not mark_picked(media.store, search.key, self.name, picked):
+            raise ScoreError(media.store.remark)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Take) and self._version == other._version
@@ -102,11 +106,11 @@ class Takes(Sequence[Take]):
 
     def at(self, alpha: float) -> "Takes":
         """The same takes, ranked at another α."""
-        return Takes(self._ranking.mixed_by(self._ranking.mix.at(alpha)))
+        return Takes(self._ranking.mixed_by(self._ranking.mix.at(plain(alpha))))
 
     def variations(self, count: int) -> list[Take]:
         """The best take, then good takes that differ most from those before."""
-        chosen = with_variations(self._ranking, count).variations
+        chosen = with_variations(self._ranking, plain(count)).variations
         return [Take(self._ranking, scored) for scored in chosen]
 
     @overload

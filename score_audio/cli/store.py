@@ -5,22 +5,21 @@ from argparse import Namespace
 
 from ..api.places import user_store
 from ..errors import ScoreError
-from ..runtime.database import AUDIO, INDEX, PICK, SEARCH
+from ..runtime.database import AUDIO, PICK, SEARCH
 from ..runtime.files import size_name
 from ..runtime.store import Store
 from ..settings import METHODS
-from .output import note, print_table, printable
+from .output import note, note_each, print_table, printable
 
 
 def run(arguments: Namespace) -> None:
     if arguments.picks and arguments.action != "clear":
         raise ScoreError("--picks goes with clear alone.")
     store = user_store()
-    if store.folder and (store.folder / INDEX).exists():  # looking must not create one
-        store.begin()
     {"show": _show, "list": _list, "clear": _clear}[arguments.action](store, arguments)
-    if store.remark:
+    if not store.is_keeping:
         raise ScoreError(store.remark)
+    note_each(filter(None, [store.remark]))
 
 
 def _show(store: Store, _: Namespace) -> None:
@@ -57,7 +56,7 @@ def _list(store: Store, _: Namespace) -> None:
 def _clear(store: Store, arguments: Namespace) -> None:
     before = store.size
     store.clear(arguments.picks)
-    if not store.remark:
+    if store.is_keeping:
         note(f"Freed {size_name(before - store.size)}.")
         if picks := len(store.keys(PICK)):
             note(f"Picked takes stay, with their prompts: {picks}. Add --picks to clear those too.")

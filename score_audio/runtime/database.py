@@ -1,6 +1,7 @@
 """The store's format: an SQLite index that holds small entries, and a file for each large one."""
 
 import json
+import os
 import shutil
 import sqlite3
 import time
@@ -9,6 +10,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from .keys import digest
 
@@ -26,6 +29,7 @@ _SCHEMA = (
     "CREATE TABLE entries (shelf TEXT, item TEXT, kind TEXT, size INTEGER, checksum INTEGER,"
     " content BLOB, PRIMARY KEY (shelf, item, kind))",
     "CREATE INDEX entries_by_kind ON entries (kind, shelf)",
+    "CREATE TABLE running (shelf TEXT, process INTEGER, PRIMARY KEY (shelf, process))",
     "CREATE TABLE total AS SELECT 0 AS size",
     "CREATE TRIGGER added AFTER INSERT ON entries"
     " BEGIN UPDATE total SET size = size + new.size; END",
@@ -69,7 +73,8 @@ class Database:
         )
         try:
             self._prepare()
-        except sqlite3.Error:
+            self._index = (folder / INDEX).stat() if folder else None
+        except (sqlite3.Error, OSError):
             self.close()
             raise
 
@@ -89,6 +94,16 @@ class Database:
                         self._sql.execute(statement)
         with suppress(sqlite3.OperationalError):  # it is only quicker, and needs a moment alone
             self._sql.execute("PRAGMA journal_mode = WAL" if self.folder else "")
+
+    @property
+    def is_in_place(self) -> bool:
+        """False once its folder has been deleted, even if another process has made a new one."""
+        if not self.folder or not self._index:
+            return True
+        try:
+            return os.path.samestat(self._index, (self.folder / INDEX).stat())
+        except FileNotFoundError:
+            return False
 
     def close(self) -> None:
         self._sql.close()
@@ -174,17 +189,28 @@ class Database:
             query = "INSERT OR REPLACE INTO shelves (used, shelf) VALUES (?, ?)"
         self._sql.executemany(query, [(time.time(), shelf) for shelf in shelves])
 
+    def set_running(self, shelf: str, is_running: bool) -> None:
+        change = "INSERT OR IGNORE INTO running VALUES (?, ?)"
+        if not is_running:
+            change = "DELETE FROM running WHERE shelf = ? AND process = ?"
+        with self._writing():
+            self._sql.execute(change, [shelf, os.getpid()])
+
     def undropped(self, shelves: Collection[str]) -> set[str]:
         query = """SELECT shelf FROM shelves
             WHERE used IS NOT NULL AND shelf IN (SELECT value FROM json_each(?))"""
         return {shelf for (shelf,) in self._sql.execute(query, [json.dumps(list(shelves))])}
 
     def trim(self, max_bytes: float, used_before: float) -> None:
-        """Drop the least recently used shelves, apart from their picks."""
+        """Drop the least recently used shelves, apart from picks and running searches."""
         if self.size <= max_bytes:
             return
-        oldest = "SELECT shelf FROM shelves WHERE used < ? ORDER BY used LIMIT 1"
+        oldest = """SELECT shelf FROM shelves
+            WHERE used < ? AND shelf NOT IN (SELECT shelf FROM running) ORDER BY used LIMIT 1"""
         with self._writing():
+            processes = self._sql.execute("SELECT process FROM running").fetchall()
+            killed = [row for row in processes if not psutil.pid_exists(*row)]
+            self._sql.executemany("DELETE FROM running WHERE process = ?", killed)
             while self.size > max_bytes:
                 if not (row := self._sql.execute(oldest, [used_before]).fetchone()):
                     break

@@ -19,6 +19,9 @@ def stamp(path: Path) -> str:
 
 
 def dated(path: Path) -> str:
-    """For a model's file: unlike its stamp, this survives a move or a restored backup."""
-    status = path.stat()
+    """Unlike its stamp, this survives a move or a restored backup."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ""
     return digest([path.name, status.st_size, status.st_mtime_ns])

@@ -5,15 +5,15 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from threading import RLock
 from typing import TypeVar
 
 from ..errors import ScoreError, first_line
-from .database import INDEX, TENSORS, Database, Kept, Key
+from .database import INDEX, SEARCH, TENSORS, Database, Kept, Key
 
 Result = TypeVar("Result")
 
@@ -23,38 +23,55 @@ _TEMPORARY_BYTES = 2**29
 
 
 class Store:
-    """What cannot go into `folder` is held until it can, or until the process ends.
-
-    The folder is opened by `begin`.
-    """
+    """What cannot go into `folder` is held until it can, or until the process ends."""
 
     def __init__(
         self, folder: Path | None = None, max_bytes: float = DEFAULT_GIGABYTES * 1e9
     ) -> None:
         self.folder, self.max_bytes = folder, max_bytes
-        self.remark: str | None = None  # on what has gone wrong since `begin`
         self._lock = RLock()  # ComfyUI's server and its worker share one store
         self._disk: Database | None = None
         self._temporary = Database(None)
-        self._is_writable = False
+        self._trouble: str | None = None  # why the folder cannot be written
         self._in_use: set[str] = set()
         self._losses = 0
         self._began = time.time()
+        self.reconnect()
 
-    def _open(self) -> None:
+    @property
+    def is_keeping(self) -> bool:
+        return self._trouble is None
+
+    @property
+    def remark(self) -> str | None:
+        if self._trouble:
+            return (
+                f"The take store in {self.folder} cannot be written ({self._trouble}), so new "
+                "takes are not kept. Mend that, or set SCORE_AUDIO_STORE to another folder."
+            )
+        if aside := self._set_aside():
+            return f"The take store was damaged and begun anew. Delete the old one, {aside[0]}."
+        return None
+
+    def _set_aside(self) -> list[Path]:
+        return list(self.folder.glob(f"{_SET_ASIDE}{'[0-9]' * 19}")) if self.folder else []
+
+    def reconnect(self) -> None:
+        """Try the folder again, and save there what had to wait."""
         if self.folder is None:
             return
-        try:
-            if not (self.folder / INDEX).exists():  # the user may have deleted the folder
-                self._close()
-            self._disk = self._disk or Database(self.folder)
-            for key in self._temporary.keys():  # noqa: SIM118
-                if kept := self._temporary.read(key):
-                    self._disk.write({key: kept.content})
-                self._temporary.remove(key)
-            self._is_writable = True
-        except (sqlite3.Error, OSError) as error:
-            self._give_up(error)
+        with self._lock:
+            try:
+                if self._disk and not self._disk.is_in_place:
+                    self._close()
+                self._disk = self._disk or Database(self.folder)
+                for key in self._temporary.keys():  # noqa: SIM118
+                    if kept := self._temporary.read(key):
+                        self._disk.write({key: kept.content}, replacing=key.kind == SEARCH)
+                    self._temporary.remove(key)
+                self._trouble = None
+            except (sqlite3.Error, OSError) as error:
+                self._give_up(error)
 
     def _close(self) -> None:
         if self._disk:
@@ -63,12 +80,7 @@ class Store:
 
     def _give_up(self, error: Exception) -> None:
         assert self.folder
-        self._is_writable = False
-        why = getattr(error, "strerror", None) or first_line(error)
-        self.remark = (
-            f"The take store in {self.folder} cannot be written ({why}), so new takes are not "
-            "kept. Mend that, or set SCORE_AUDIO_STORE to another folder."
-        )
+        self._trouble = getattr(error, "strerror", None) or first_line(error)
         if type(error) is sqlite3.DatabaseError:  # its subclasses mean a locked or full one
             with suppress(sqlite3.Error, OSError):
                 self._start_afresh(self.folder)
@@ -78,12 +90,13 @@ class Store:
         (aside := folder / f"{_SET_ASIDE}{time.time_ns()}").mkdir()
         for path in [*folder.glob(f"{INDEX}*"), *folder.glob(TENSORS)]:
             path.rename(aside / path.name)
-        self._disk, self._is_writable = Database(folder), True
-        self.remark = f"The take store was damaged, so it was moved to {aside} and begun anew."
+        self._disk, self._trouble = Database(folder), None
 
     def _on_disk(self, action: Callable[[Database], Result]) -> Result | None:
         with self._lock:
             try:
+                if self._disk and not self._disk.is_in_place:
+                    self.reconnect()
                 return action(self._disk) if self._disk else None
             except (sqlite3.Error, OSError) as error:
                 self._give_up(error)
@@ -92,15 +105,25 @@ class Store:
     def _change(self, action: Callable[[Database], object]) -> None:
         with self._lock:
             action(self._temporary)
-            if self._is_writable:
+            if self.is_keeping:
                 self._on_disk(action)
 
     def begin(self) -> None:
         """A job starts. What it uses from now on is not dropped to make room for its own work."""
         with self._lock:
             self._began = time.time()
-            self.remark = None
-            self._open()
+            self.reconnect()
+
+    @contextmanager
+    def running(self, shelf: str) -> Iterator[None]:
+        """Meanwhile, no other process drops this shelf to make room."""
+        self._change(lambda database: database.set_running(shelf, True))
+        try:
+            yield
+        finally:
+            self._on_disk(lambda disk: disk.set_running(shelf, False))
+            with self._lock:
+                self._temporary.set_running(shelf, False)
 
     def touch(self, shelves: Collection[str]) -> None:
         self._change(lambda database: database.touch(shelves))
@@ -120,7 +143,7 @@ class Store:
     def write(self, entries: Mapping[Key, bytes], replacing: bool = False) -> list[Kept]:
         """Of two processes that make the same take, both go on with the one that came first."""
         with self._lock:
-            if self._is_writable and (
+            if self.is_keeping and (
                 kept := self._on_disk(lambda disk: disk.write(entries, replacing))
             ):
                 self._on_disk(lambda disk: disk.trim(self.max_bytes, self._began))
@@ -139,9 +162,8 @@ class Store:
 
     def clear(self, picks_too: bool = False) -> None:
         self._change(lambda database: database.clear(picks_too))
-        if picks_too and self.folder:
-            for aside in self.folder.glob(f"{_SET_ASIDE}{'[0-9]' * 19}"):
-                shutil.rmtree(aside, ignore_errors=True)
+        for aside in self._set_aside() if picks_too else ():
+            shutil.rmtree(aside, ignore_errors=True)
 
     @property
     def size(self) -> int:

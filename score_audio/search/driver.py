@@ -55,18 +55,25 @@ def search(
             if on_takes:
                 on_takes(so_far)
 
-    pool = Pool(renderer, reward, plan, report)
-    try:
-        METHODS[plan.method](pool)
-    except KeyboardInterrupt:
-        if on_takes:  # a second Ctrl+C ends this too
-            pool.judge_denoised()
-            report(pool)
-        raise
+    with store.running(recipe.shelf(plan.seed)):
+        pool = _spend(Pool(renderer, reward, plan, report), report if on_takes else None)
+        if not pool.is_all_stored:  # the store was cleared meanwhile
+            pool = _spend(Pool(renderer, reward, plan, report), report if on_takes else None)
     own = (pick for pick in picks if pick.fits(recipe.key(plan.seed), pool.media))
     pool.carry_over(list({pick.take: TakeId.parse(pick.take) for pick in own}.values()))
     store.watch(pool.media.shelf)
     return ranking(pool, finished=True)
+
+
+def _spend(pool: Pool, at_ctrl_c: Callable[[Pool], None] | None) -> Pool:
+    try:
+        METHODS[pool.plan.method](pool)
+    except KeyboardInterrupt:
+        if at_ctrl_c:  # a second Ctrl+C ends this too
+            pool.judge_denoised()
+            at_ctrl_c(pool)
+        raise
+    return pool
 
 
 def _request(recipe: Recipe, reward: Reward, plan: Plan) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from ..rewards.composite import Reward
 from ..rewards.judge import Brief
 from ..rewards.jury import Jury, Subject
+from ..runtime.database import AUDIO
 from ..runtime.devices import Progress
 from ..settings import Plan
 from ..takes.ranking import Judged, rank
@@ -57,6 +58,10 @@ class Pool:
     @property
     def has_usable(self) -> bool:
         return any(not judged.verdict.rejection for judged in self._judged.values())
+
+    @property
+    def is_all_stored(self) -> bool:
+        return all(self.media.store.has(self.media.key(take, AUDIO)) for take in self._judged)
 
     def carry_over(self, takes: Sequence[TakeId]) -> None:
         """Add takes of earlier searches, outside the budget and the statistics."""

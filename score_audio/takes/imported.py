@@ -12,10 +12,10 @@ from ..errors import ScoreError
 from ..rewards.composite import Reward
 from ..rewards.judge import Brief
 from ..rewards.jury import Jury, Subject, file_subject
-from ..runtime.keys import digest
+from ..runtime.keys import dated, digest
 from ..runtime.store import Store
 from ..settings import MAX_CLIPS, check_prompt
-from .media import OwnAudio
+from .media import OwnAudio, OwnFile
 from .ranking import Judged, Ranking, rank
 
 Skip = Callable[[str], None]  # told why a file is left out
@@ -74,22 +74,13 @@ def rank_clips(
     copies: Counter[str] = Counter()
     for number, clip in enumerate(clips, 1):
         if isinstance(clip, Path):
-            key = _file_id(clip)
+            key = digest([str(clip), dated(clip)])
         else:
             check_size(f"Clip {number}", len(clip.samples), clip.samples.shape[1], clip.sample_rate)
             key = clip.digest()
         by_id[f"{key}:{copies[key]}"] = clip
         copies[key] += 1
     return _rank(by_id, prompt, reward, matched, store, skip)
-
-
-def _file_id(path: Path) -> str:
-    """Unlike its stamp, this survives a backup or a change of permissions, as a pick should."""
-    try:
-        status = path.stat()
-    except OSError:  # reading it will say why
-        return digest(str(path))
-    return digest([str(path), status.st_size, status.st_mtime_ns])
 
 
 def _rank(
@@ -115,6 +106,7 @@ def _rank(
             return file_subject(clip, brief, skipping)
         return Subject(id_.partition(":")[0], "", brief, lambda: clip)
 
+    media = OwnAudio({i: OwnFile.of(c) if isinstance(c, Path) else c for i, c in clips.items()})
     store.begin()
     ids = sorted(clips)  # since a clip's neighbours in a batch move the last digits of its scores
     found = Jury(reward.judges, matched, store).judge(list(map(subject, ids)))
@@ -123,4 +115,4 @@ def _rank(
         raise ScoreError(f"None of the files could be read. {reasons[0]}")
     is_the_papers = reward.is_fixed and not matched
     ranked = rank(judged, reward, sift=not is_the_papers)
-    return Ranking(ranked, reward.mix, brief.prompt, matched, OwnAudio(clips)).noting(store.remark)
+    return Ranking(ranked, reward.mix, brief.prompt, matched, media).noting(store.remark)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import safetensors.torch
 import torch
@@ -13,7 +14,7 @@ from ..audio.reading import read_audio
 from ..diffusion.source import Finish
 from ..errors import ScoreError
 from ..runtime.database import AUDIO, LATENT, Key
-from ..runtime.keys import digest, stamp
+from ..runtime.keys import dated, digest
 from ..runtime.store import Store
 from .take import Scored, TakeId
 
@@ -70,19 +71,35 @@ class StoredTakes:
         return digest([self.shelf, str(take.id), take.checksum])
 
 
+class OwnFile(NamedTuple):
+    path: Path
+    version: str  # when it was judged
+
+    @staticmethod
+    def of(path: Path) -> "OwnFile":
+        return OwnFile(path.absolute(), dated(path))
+
+    def read(self) -> Clip:
+        if dated(self.path) != self.version:
+            raise ScoreError(f"{self.path} has changed or gone since it was ranked. Rank it again.")
+        return read_audio(self.path)
+
+
 @dataclass(frozen=True)
 class OwnAudio:
     """Files are read when they are needed, so a library need not fit in memory."""
 
-    clips: Mapping[str, Clip | Path]
+    clips: Mapping[str, Clip | OwnFile]
 
     def name(self, take: Scored) -> str:
         clip = self.clips[str(take.id)]
-        return clip.stem if isinstance(clip, Path) else (clip.origin and clip.origin.stem) or ""
+        if isinstance(clip, OwnFile):
+            return clip.path.stem
+        return (clip.origin and clip.origin.stem) or ""
 
     def preview(self, take: Scored) -> Clip:
         clip = self.clips[str(take.id)]
-        return (read_audio(clip) if isinstance(clip, Path) else clip).as_own()
+        return (clip.read() if isinstance(clip, OwnFile) else clip).as_own()
 
     def audio(self, take: Scored, matched: bool) -> Clip:
         return self.preview(take)
@@ -92,4 +109,4 @@ class OwnAudio:
 
     def version(self, take: Scored) -> str:
         clip = self.clips[str(take.id)]
-        return stamp(clip) if isinstance(clip, Path) else digest(take.id)
+        return digest([str(clip.path), clip.version] if isinstance(clip, OwnFile) else take.id)

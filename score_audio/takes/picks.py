@@ -61,7 +61,8 @@ def with_pick(takes: Ranking, pick: Pick | None) -> Ranking:
 
 
 def mark_picked(store: Store, search: str, take: str, picked: bool = True) -> bool:
-    """A picked take is never dropped. False if the store does not have it."""
+    """A picked take is never dropped. False if it is not on disk."""
+    store.reconnect()
     shelf = entry_of(search).shelf
     if not store.has(Key(shelf, take, AUDIO)):
         return False
@@ -69,7 +70,7 @@ def mark_picked(store: Store, search: str, take: str, picked: bool = True) -> bo
         store.write({Key(shelf, take, PICK): b"{}"})
     else:
         store.remove(Key(shelf, take, PICK))
-    return True
+    return store.is_keeping
 
 
 def take_name(takes: Ranking, take: Scored) -> SourceName | None:
