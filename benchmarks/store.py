@@ -59,7 +59,7 @@ def main() -> None:
     count = math.ceil(parser.parse_args().takes / PLAN.budget)
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder), max_bytes=math.inf)
-        keys = [run_search(store, number).search.key for number in range(count)]
+        keys = [run_search(store, number).key for number in range(count)]
         print(f"{len(store.keys(AUDIO))} takes in {store.size / 1e9:.1f} GB\n")
         print("| | median | slowest |\n|---|---|---|")
         half = min(count // 2, 20)  # each is read for the first time

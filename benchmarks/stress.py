@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.comfy import start_comfy
 from support.graphs import change, search_graph
 
-PREVIEW_BYTES = 4 * 10**6  # in place of 256 MiB, which such short takes would never reach
+STORE_GB = 0.02  # in place of 10, which such short takes would never reach
 GENERATE = "generate rain --model mini-2 --out out"
 RANK = "--prompt rain"
 COMMANDS = {
@@ -72,16 +72,18 @@ def queue(folder: Path) -> None:
             seed = rng.randrange(2**32)
         graph = search_graph(prompt, seed=seed, method="Refine", takes=5)
         graphs.append(change(change(graph, "mix", alpha=rng.random()), "sound", seconds=0.5))
-    print("| searches | memory | previews |\n|---|---|---|")
+    print("| searches | memory | store |\n|---|---|---|")
+    os.environ["SCORE_AUDIO_STORE_GB"] = str(STORE_GB)
     with start_comfy(folder) as comfy:
-        comfy.ask("/score-probe/preview-bytes", PREVIEW_BYTES)
         for done, prompt_id in enumerate([comfy.queue(graph) for graph in graphs], 1):
             if (status := comfy.finish(prompt_id)["status"])["status_str"] != "success":
                 sys.exit(str(status))
             if done % 25 == 0:
                 memory = psutil.Process(comfy.pid).memory_info().rss
-                previews = sum(file.stat().st_size for file in folder.glob("temp/score/*.flac"))
-                print(f"| {done} | {memory / 1e9:.2f} GB | {previews / 1e6:.1f} MB |", flush=True)
+                store = sum(
+                    file.stat().st_size for file in comfy.store.rglob("*") if file.is_file()
+                )
+                print(f"| {done} | {memory / 1e9:.2f} GB | {store / 1e6:.1f} MB |", flush=True)
 
 
 def main() -> None:

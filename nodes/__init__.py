@@ -6,7 +6,7 @@ from comfy_api.latest import ComfyExtension, io
 
 from ..score_audio.errors import ScoreError
 from ..score_audio.runtime.devices import require_recent_torch
-from . import host, routes
+from . import host, jobs, routes
 from .any_model import DescribeAnySound
 from .audition import AuditionTakes
 from .edit import EditSound
@@ -26,6 +26,7 @@ from .sound import DecodeSound, DescribeSound, LoadEzAudio, SampleSound
 class ScoreExtension(ComfyExtension):
     async def on_load(self) -> None:
         host.register_model_folders()
+        jobs.follow_users()
         routes.register()
         try:
             require_recent_torch()

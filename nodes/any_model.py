@@ -7,7 +7,7 @@ from comfy_api.latest import io
 from ..score_audio.rewards.prompts import remarks_on
 from ..score_audio.runtime.keys import digest
 from ..score_audio.settings import check_prompt
-from . import host, wires
+from . import jobs, wires
 from .behind import conditioning_of, files_behind
 from .graph import upstream
 from .native import HostModel
@@ -48,8 +48,8 @@ class DescribeAnySound(io.ComfyNode):
 
     @classmethod
     def execute(cls, prompt: str, **inputs: Any) -> io.NodeOutput:
-        graph, texts = upstream(cls.hidden.dynprompt, cls.hidden.unique_id)
+        graph, texts = upstream(cls.hidden.dynprompt.get_node, cls.hidden.unique_id)
         exact = digest([files_behind(texts), conditioning_of(inputs["guider"], inputs["sigmas"])])
         sound = HostModel(**inputs).sound(prompt, graph, exact)
-        host.show_status(" ".join(remarks_on(sound.recipe.prompt)) or "Done")
+        jobs.show_status(" ".join(remarks_on(sound.recipe.prompt)))
         return io.NodeOutput(sound)

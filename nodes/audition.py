@@ -3,10 +3,10 @@
 from comfy_api.latest import io
 
 from ..score_audio import settings
-from ..score_audio.takes.picks import Pick, with_pick
+from ..score_audio.errors import require_count
+from ..score_audio.takes.picks import Audition, Pick, audition
 from ..score_audio.takes.ranking import Ranking
-from ..score_audio.takes.variations import with_variations
-from . import panel, wires
+from . import host, panel, wires
 from .wires import CATEGORY, TakesWire, limits
 
 
@@ -54,9 +54,10 @@ class AuditionTakes(io.ComfyNode):
         return wires.problem_with(Pick.parse, pick)
 
     @classmethod
-    def execute(cls, takes: Ranking, variations: int, pick: str) -> io.NodeOutput:
-        picked = Pick.parse(pick)
-        takes = with_variations(with_pick(takes, picked), variations)
-        shown = panel.describe(takes, picked)
-        audio = [wires.take_as_audio(takes, take) for take in takes.variations]
-        return io.NodeOutput(audio[0], audio, takes, ui={"score_takes": [shown]})
+    def execute(cls, takes: Ranking | Audition, variations: int, pick: str) -> io.NodeOutput:
+        require_count("Variations", variations, settings.VARIATIONS)
+        heard = audition(wires.as_audition(takes).takes, Pick.parse(pick), host.store(), variations)
+        audio = [wires.take_as_audio(*choice) for choice in heard.variations]
+        picked = heard.picked and [heard.picked.takes.key, str(heard.picked.take.id)]
+        shown = panel.describe(heard.takes) | {"picked": picked, "isPickLost": heard.is_pick_lost}
+        return io.NodeOutput(audio[0], audio, heard, ui={"score_takes": [shown]})

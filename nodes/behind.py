@@ -12,30 +12,30 @@ from torch import Tensor
 from ..score_audio.runtime.keys import dated, digest
 from ..score_audio.runtime.weights import checksum
 
-_first_seen: dict[str, str] = {}
+_first_seen: dict[Path, str] = {}
 
 
 def files_behind(texts: Iterable[str]) -> list[str]:
     """A version of each model file or input file that one of these widget values names."""
-    return sorted(_version(path) for text in texts for path in _named_by(text))
+    return sorted(_version(path) for text in texts for path in files_named(text))
 
 
-def _named_by(text: str) -> set[str]:
+def files_named(text: str) -> set[Path]:
     kinds = folder_paths.folder_names_and_paths
     folders = [
         folder_paths.get_input_directory(),
         *(f for paths, _ in kinds.values() for f in paths),
     ]
     # Unlike pathlib's, this check raises nothing for a prompt that is too long to be a name.
-    return set(filter(os.path.isfile, (os.path.join(folder, text) for folder in folders)))  # noqa: PTH118
+    return set(filter(os.path.isfile, (Path(folder, text) for folder in folders)))
 
 
-def _version(path: str) -> str:
+def _version(path: Path) -> str:
     """The host's loaders keep a file's old weights after it changes, or may load the new ones.
 
     Which it is cannot be known until a restart, so until then no takes are reused.
     """
-    now = dated(Path(path))
+    now = dated(path)
     return now if _first_seen.setdefault(path, now) == now else uuid.uuid4().hex
 
 

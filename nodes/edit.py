@@ -10,7 +10,7 @@ from ..score_audio.editing import edited
 from ..score_audio.errors import ScoreError
 from ..score_audio.export.delivery import fit_delivery
 from ..score_audio.settings import EDITS, Extend, Loop, Replace, Vary
-from . import host, wires
+from . import wires
 from .export import deliveries_after
 from .wires import CATEGORY, Audio, SoundWire, limits
 
@@ -114,5 +114,4 @@ class EditSound(io.ComfyNode):
         for delivery in deliveries_after(cls.hidden.prompt, cls.hidden.unique_id):
             fit_delivery(delivery, clip.origin, len(clip.samples), isinstance(edit, Loop))
         sound = edited(sound, clip, edit, name)
-        host.runtime().finish()
         return io.NodeOutput(sound)

@@ -1,6 +1,7 @@
 """The node that writes takes to files."""
 
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,14 @@ from comfy_api.latest import io
 
 from ..score_audio import settings
 from ..score_audio.errors import ScoreError
-from ..score_audio.export.writer import export, subfolder
+from ..score_audio.export.ledger import export_once
+from ..score_audio.export.metadata import Tags
+from ..score_audio.export.writer import subfolder
+from ..score_audio.runtime.store import Store
 from ..score_audio.settings import AUTO, Delivery
+from ..score_audio.takes.picks import Audition, Choice
 from ..score_audio.takes.ranking import Ranking
-from ..score_audio.takes.take import Scored
-from . import host, wires
+from . import host, jobs, wires
 from .wires import CATEGORY, TakesWire, limits
 
 NODE_ID = "SCORE_ExportTakes"
@@ -59,14 +63,43 @@ def deliveries_after(graph: dict[str, Any], sound: str) -> Iterator[Delivery]:
             yield _delivery(format, rate)
 
 
-def _select(takes: Ranking, which: str) -> list[Scored]:
+def _select(heard: Audition, which: str) -> list[Choice]:
+    if which == ALL:
+        return [Choice(heard.takes, take) for take in heard.takes.usable]
+    if heard.is_pick_lost:
+        raise ScoreError(
+            "Your pick is not among these takes, nor in the store, so nothing was saved. "
+            "Pick again, or clear the pick to save the winner."
+        )
     if which == CHOSEN:
-        return [takes.chosen]
-    if which == VARIATIONS:
-        if not takes.variations:
-            raise ScoreError("Audition Takes chooses the variations. Wire takes through it.")
-        return list(takes.variations)
-    return takes.usable
+        return [heard.chosen]
+    if not heard.variation_count:
+        raise ScoreError("Audition Takes chooses the variations. Wire takes through it.")
+    return heard.variations
+
+
+def delivery_of(format: str, sample_rate: str, set_loudness: bool, lufs: float) -> Delivery:
+    """From the node's widgets."""
+    if format not in FORMATS or sample_rate not in RATES:
+        raise ScoreError("Choose a format and a sample rate on Export Takes.")
+    return _delivery(format, sample_rate, lufs if set_loudness else None)
+
+
+def save(
+    chosen: Iterable[Choice], folder: str, delivery: Delivery, store: Store, tags: Tags
+) -> tuple[list[dict[str, str]], str]:
+    """Into the output folder. Gives the files as the host lists them, and a line for the user."""
+    root = Path(folder_paths.get_output_directory())
+    target = subfolder(root, folder)
+    place = target.relative_to(root).parts
+    saved = [export_once(*choice, target, delivery, store, tags) for choice in chosen]
+    new = [path for path, is_new in saved if is_new]
+    named = new or [path for path, _ in saved]
+    told = f"{'Saved' if new else 'Already saved:'} {'/'.join(['output', *place, named[0].name])}"
+    told += f" and {len(named) - 1} more" * (len(named) > 1)
+    told += f". {len(saved) - len(new)} were there already" * (0 < len(new) < len(saved))
+    about = {"subfolder": "/".join(place), "type": "output"}
+    return [{"filename": path.name, **about} for path, _ in saved], f"{told}."
 
 
 class ExportTakes(io.ComfyNode):
@@ -89,7 +122,7 @@ class ExportTakes(io.ComfyNode):
                 io.String.Input(
                     "folder",
                     default="audio/SCORE",
-                    tooltip="Inside ComfyUI's output folder. Files are never overwritten.",
+                    tooltip="In ComfyUI's output folder. Nothing is overwritten or saved twice.",
                 ),
                 io.Combo.Input(
                     "format",
@@ -116,8 +149,14 @@ class ExportTakes(io.ComfyNode):
                     tooltip="The loudness to set: -23 for broadcast, about -16 for games and web.",
                 ),
             ],
+            hidden=wires.WHOLE_JOB,
             is_output_node=True,
         )
+
+    @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> str:
+        """It always runs, because only a look at the folder tells whether a file is still there."""
+        return uuid.uuid4().hex
 
     @classmethod
     def validate_inputs(cls, folder: str | None) -> bool | str:
@@ -126,7 +165,7 @@ class ExportTakes(io.ComfyNode):
     @classmethod
     def execute(
         cls,
-        takes: Ranking,
+        takes: Ranking | Audition,
         which: str,
         folder: str,
         format: str,
@@ -134,14 +173,14 @@ class ExportTakes(io.ComfyNode):
         set_loudness: bool,
         lufs: float,
     ) -> io.NodeOutput:
-        delivery = _delivery(format, sample_rate, lufs if set_loudness else None)
-        root = Path(folder_paths.get_output_directory())
-        target, chosen = subfolder(root, folder), _select(takes, which)
-        place = "/".join(target.relative_to(root).parts)
-        saved = []
-        for path in export(takes, chosen, target, delivery):
-            saved.append({"filename": path.name, "subfolder": place, "type": "output"})
-            host.runtime().progress("Writing", len(saved), len(chosen))
-        more = f" and {len(saved) - 1} more" if len(saved) > 1 else ""
-        host.show_status(f"Saved {saved[0]['filename']}{more}")
-        return io.NodeOutput(ui={"audio": saved})
+        chosen = _select(wires.as_audition(takes), which)
+
+        def each() -> Iterator[Choice]:
+            for done, choice in enumerate(chosen, 1):
+                yield choice
+                host.runtime().progress("Writing", done, len(chosen))
+
+        delivery = delivery_of(format, sample_rate, set_loudness, lufs)
+        files, told = save(each(), folder, delivery, host.store(), host.workflow_tags(cls.hidden))
+        jobs.show_status(told)
+        return io.NodeOutput(ui={"audio": files})

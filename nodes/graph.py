@@ -1,32 +1,37 @@
 """What a node needs to know of the graph around it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from comfy_execution.graph_utils import is_link
 
 from ..score_audio.errors import ScoreError
-from ..score_audio.runtime.keys import digest
+from ..score_audio.runtime.keys import dated, digest
 from ..score_audio.takes.picks import Pick
+from .behind import files_named
 
 Graph = Mapping[str, Any]
 _MAKERS_OF_TAKES = ("SCORE_Sampler", "SCORE_RankAudio")
 _UNSIGNED = {("SCORE_CompositeReward", "alpha"), ("SCORE_LoadEzAudio", "compile")}
 
 
+def panels_after(graph: Graph, maker: str) -> list[str]:
+    """Each Audition Takes that this node's takes reach, through any nodes."""
+    panels = (name for name, node in graph.items() if node["class_type"] == "SCORE_AuditionTakes")
+    return [panel for panel in panels if maker in makers_before(graph, panel)]
+
+
 def picks_after(graph: Graph, sampler: str) -> list[Pick]:
-    """The picks of each Audition Takes that this sampler's takes reach, through any nodes."""
     picks = []
-    for node_id, node in graph.items():
-        saved = node["inputs"].get("pick") if node["class_type"] == "SCORE_AuditionTakes" else None
-        if isinstance(saved, str) and sampler in _makers_before(graph, node_id):
+    for panel in panels_after(graph, sampler):
+        if isinstance(saved := graph[panel]["inputs"].get("pick"), str):
             with suppress(ScoreError):  # that node says what is wrong
                 picks.append(Pick.parse(saved))
     return list(filter(None, picks))
 
 
-def _makers_before(graph: Graph, node_id: str) -> Iterator[str]:
+def makers_before(graph: Graph, node_id: str) -> Iterator[str]:
     waiting, seen = [node_id], {node_id}
     while waiting:
         inputs = graph[waiting.pop()]["inputs"].values()
@@ -38,14 +43,14 @@ def _makers_before(graph: Graph, node_id: str) -> Iterator[str]:
                 waiting.append(source)
 
 
-def upstream(graph: Any, node_id: str) -> tuple[str, set[str]]:
+def upstream(node_at: Callable[[str], Any], node_id: str) -> tuple[str, set[str]]:
     """A digest of the nodes and widgets that lead to a node, and the text in those widgets."""
     known: dict[str, str] = {}
     texts: set[str] = set()
 
     def sign(node_id: str) -> str:
         if node_id not in known:
-            node = graph.get_node(node_id)
+            node = node_at(node_id)
             inputs = {
                 name: [sign(value[0]), value[1]] if is_link(value) else value
                 for name, value in node["inputs"].items()
@@ -56,3 +61,32 @@ def upstream(graph: Any, node_id: str) -> tuple[str, set[str]]:
         return known[node_id]
 
     return sign(node_id), texts
+
+
+def signature(graph: Graph, maker: str) -> str:
+    """Changes with all that decides a maker's takes, apart from α.
+
+    It is the same for the canvas's graph as for the queued one, whose numbers the host converts.
+    """
+
+    def plain(node_id: str) -> dict[str, Any]:
+        node = graph[node_id]
+        inputs: dict[str, Any] = {
+            name: int(value) if isinstance(value, float) and value.is_integer() else value
+            for name, value in node["inputs"].items()
+            if not (is_link(value) and value[0] not in graph)
+        }
+        if node["class_type"] == "SCORE_AuditionTakes" and isinstance(text := inputs["pick"], str):
+            inputs["pick"] = (pick := Pick.parse(text)) and [pick.sound, pick.take]
+        return {"class_type": node["class_type"], "inputs": inputs}
+
+    nodes, texts = upstream(plain, maker)
+    return digest([nodes, sorted(dated(path) for text in texts for path in files_named(text))])
+
+
+def file_before(graph: Graph, node_id: str, socket: str) -> str | None:
+    """The file that the host's Load Audio sends into an input."""
+    wire = graph.get(node_id, {}).get("inputs", {}).get(socket)
+    source = graph[wire[0]] if is_link(wire) else {}
+    name = source["inputs"].get("audio") if source.get("class_type") == "LoadAudio" else None
+    return name if isinstance(name, str) else None

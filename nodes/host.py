@@ -1,5 +1,6 @@
 """The library's Runtime inside ComfyUI: its memory manager, progress bar, Cancel and folders."""
 
+import json
 import os
 from functools import cache
 from pathlib import Path
@@ -8,16 +9,17 @@ from typing import Any
 import comfy.model_management as memory
 import folder_paths
 import torch
+from comfy.cli_args import args
 from comfy.model_patcher import ModelPatcher
 from comfy.utils import ProgressBar
 from comfy_execution.utils import get_executing_context
-from server import PromptServer
 
 from ..score_audio.diffusion.source import Sound
 from ..score_audio.errors import ScoreError
 from ..score_audio.runtime.devices import Module, Placed, Runtime
 from ..score_audio.runtime.store import Store, open_store
 from ..score_audio.search.rendering import Renderer
+from . import jobs
 
 MODEL_KINDS = ("ezaudio", "clap", "audiobox", "aqa", "score_statistics")
 
@@ -41,19 +43,6 @@ def model_path(kind: str, name: str) -> Path:
 def without_folders(text: str) -> str:
     """Files as the user knows them, from the input folder down."""
     return text.replace(f"{Path(folder_paths.get_input_directory())}{os.sep}", "")
-
-
-def running_graph() -> dict[str, Any]:
-    """For fingerprint_inputs, which the host gives an empty graph."""
-    running, _ = PromptServer.instance.prompt_queue.get_current_queue_volatile()
-    return running[0][2] if running else {}
-
-
-def show_status(text: str) -> None:
-    """A line of text on the node that is running."""
-    context, server = get_executing_context(), PromptServer.instance
-    if context is not None and server.client_id is not None:
-        server.send_progress_text(text, context.node_id, server.client_id)
 
 
 class ScoreModel(torch.nn.Module):
@@ -101,14 +90,8 @@ class HostRuntime(Runtime):
         memory.throw_exception_if_processing_interrupted()
         if (shown := (stage, get_executing_context())) != self._shown:
             self._shown, self._bar = shown, ProgressBar(total)
-            if stage:
-                show_status(stage)
+            jobs.show_status(stage, passing=True)
         self._bar.update_absolute(done, total)
-
-    def finish(self) -> None:
-        """Replace the running node's last stage, if it showed one."""
-        if self._shown[1] == get_executing_context():
-            show_status("Done")
 
 
 @cache
@@ -116,9 +99,19 @@ def runtime() -> HostRuntime:
     return HostRuntime()
 
 
-def store() -> Store:
-    """In a system folder of the user folder, which the host never serves."""
-    return open_store(Path(folder_paths.get_system_user_directory("score_audio")))
+def store(user: str | None = None) -> Store:
+    """A user's own, by default the running job's. The host never serves a system folder."""
+    user = user or jobs.running().user
+    below = "" if user == jobs.DEFAULT_USER else f"users/{user}"
+    return open_store(Path(folder_paths.get_system_user_directory("score_audio")), below)
+
+
+def workflow_tags(hidden: Any) -> dict[str, str]:
+    """What the host's own nodes put into a FLAC."""
+    if args.disable_metadata:
+        return {}
+    content = {"prompt": hidden.prompt, **(hidden.extra_pnginfo or {})}
+    return {name: json.dumps(value) for name, value in content.items()}
 
 
 def renderer(sound: Sound) -> Renderer:

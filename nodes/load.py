@@ -9,7 +9,7 @@ from ..score_audio.audio.reading import is_audio, read_audio
 from ..score_audio.errors import ScoreError
 from ..score_audio.runtime.keys import digest, stamp
 from ..score_audio.takes.imported import find_files
-from . import host, wires
+from . import jobs, wires
 from .wires import CATEGORY
 
 NOTHING = "(choose a file or folder)"
@@ -70,9 +70,9 @@ class LoadRecordings(io.ComfyNode):
         if (found := _located(path)).is_dir():
             others: list[str] = []
             files = find_files([found], others.append)
-            host.show_status(f"{len(files)} audio files, and {len(others)} others left out")
+            jobs.show_status(f"{len(files)} audio files, and {len(others)} others left out")
             return io.NodeOutput([wires.Unread(file) for file in files])
         clip = read_audio(found)
         channels = ", ".join(f"{n} {name}".strip() for n, name in enumerate(clip.speakers, 1))
-        host.show_status(f"{clip.seconds:.3f} s at {clip.sample_rate} Hz. Channels: {channels}")
+        jobs.show_status(f"{clip.seconds:.3f} s at {clip.sample_rate} Hz. Channels: {channels}")
         return io.NodeOutput([wires.as_audio(clip)])

@@ -8,7 +8,7 @@ from comfy_api.latest import io
 from ..score_audio import settings
 from ..score_audio.rewards.calibration import read_calibration
 from ..score_audio.rewards.composite import Reward, Statistics, composite, single, standardize
-from . import host
+from . import host, jobs
 from .wires import CATEGORY, RewardWire, limits
 
 AXES = {
@@ -62,9 +62,8 @@ class LoadClapReward(io.ComfyNode):
         if checkpoint not in (*settings.CLAP_MODELS, "mini"):
             checkpoint = str(_installed_path("clap", checkpoint))
         reward = single(Clap(checkpoint, host.runtime()))
-        host.runtime().finish()
         if checkpoint == "mini":
-            host.show_status("Mini model: knows ten sounds")
+            jobs.show_status("Mini model: knows ten sounds")
         return io.NodeOutput(reward)
 
 
@@ -91,7 +90,6 @@ class LoadAestheticsReward(io.ComfyNode):
         from ..score_audio.rewards.aesthetics import Aesthetics
 
         reward = single(Aesthetics(host.runtime()), AXES[axis])
-        host.runtime().finish()
         return io.NodeOutput(reward)
 
 
@@ -133,7 +131,6 @@ class LoadAqaReward(io.ComfyNode):
         if checkpoint != settings.AQA_MODEL:
             checkpoint = str(_installed_path("aqa", checkpoint))
         reward = single(Aqa(checkpoint, host.runtime(), question, answer))
-        host.runtime().finish()
         return io.NodeOutput(reward)
 
 

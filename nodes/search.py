@@ -1,7 +1,8 @@
 """Nodes that give ranked takes: by searching, or from audio made elsewhere."""
 
 import re
-from pathlib import Path
+from collections import Counter
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from comfy_api.latest import io
@@ -14,10 +15,14 @@ from ..score_audio.rewards.composite import Reward
 from ..score_audio.rewards.prompts import remarks_on
 from ..score_audio.search.driver import search
 from ..score_audio.settings import Evolution, Plan
+from ..score_audio.takes.history import save_ranked
 from ..score_audio.takes.imported import rank_clips, skipped_notes
 from ..score_audio.takes.media import StoredTakes
-from . import host, wires
-from .graph import picks_after
+from ..score_audio.takes.ranking import Ranking
+from ..score_audio.takes.sources import keep_sources
+from . import host, jobs, panel, wires
+from .graph import file_before, panels_after, picks_after
+from .shelving import file_under_graph
 from .wires import CATEGORY, Audio, TakesWire, limits
 
 METHOD_BY_LABEL = {label: name for name, label in settings.METHODS.items()}
@@ -65,6 +70,27 @@ def _evolution(levels: str | None = None, **others: Any) -> Evolution:
     except ValueError:
         raise ScoreError(f'Levels must be numbers, such as 0.5, 0.75; not "{levels}".') from None
     return Evolution(levels=numbers, **others)
+
+
+class _Live:
+    """Sends a search's takes to its panels as they are judged."""
+
+    def __init__(self, hidden: Any) -> None:
+        self._hidden, self._is_filed = hidden, False
+        self._panels = panels_after(hidden.prompt, hidden.unique_id)
+        jobs.tell("takes", panels=self._panels, result=None)
+
+    def show(self, takes: Ranking) -> None:
+        if takes.search and takes.search.nfe_done:  # stored takes are about to come all at once
+            self.file(takes)
+            jobs.tell("takes", panels=self._panels, result=panel.describe(takes))
+
+    def file(self, takes: Ranking) -> None:
+        """Before the first take is shown, so that it can be exported even after Cancel."""
+        if not self._is_filed:
+            keep_sources(host.store(), takes)
+            file_under_graph(takes, self._hidden, self._hidden.unique_id)
+            self._is_filed = True
 
 
 class ScoreSampler(io.ComfyNode):
@@ -115,14 +141,14 @@ class ScoreSampler(io.ComfyNode):
                 io.Latent.Output(display_name="latent", tooltip="The best take, undecoded."),
                 TakesWire.Output(display_name="takes", tooltip="Every take, for Audition Takes."),
             ],
-            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
+            hidden=wires.WHOLE_JOB,
         )
 
     @classmethod
     def fingerprint_inputs(cls, **_: Any) -> Any:
-        """Its result also depends on the picks made of it, and on the store having its audio."""
-        picks = picks_after(host.running_graph(), cls.hidden.unique_id)
-        return repr([picks, host.store().losses()])
+        """Its result also depends on the picks made of it, and on its user's store."""
+        job = jobs.running()
+        return repr([picks_after(job.graph, cls.hidden.unique_id), job.user, host.store().losses()])
 
     @classmethod
     def execute(
@@ -138,14 +164,29 @@ class ScoreSampler(io.ComfyNode):
         name, matched = METHOD_BY_LABEL[method.pop("method")], loudness == wires.MATCHED
         plan = Plan(name, takes, seed, matched, _evolution(**method), batch_size or None)
         picks = picks_after(cls.hidden.prompt, cls.hidden.unique_id)
-        found = search(host.renderer(sound), reward, plan, picks)
+        live = _Live(cls.hidden)
+        found = search(host.renderer(sound), reward, plan, picks, live.show)
+        live.file(found)
         assert found.search and isinstance(found.media, StoredTakes)
         calls = (
             f"Best of {len(found.ranked)}: {found.search.nfe} calls, {found.search.nfe_done} new"
         )
-        host.show_status(". ".join([calls, *found.notes]))
+        jobs.show_status(". ".join([calls, *found.notes]))
         latent = {"samples": found.media.latent(found.best)[None]}
         return io.NodeOutput(wires.take_as_audio(found, found.best), latent, found)
+
+
+def _names(clips: list[Clip | Path], wire: str) -> list[str]:
+    """A file's own name, with its folder if another has it too. Other audio goes by its wire."""
+    stems = Counter(clip.stem for clip in clips if isinstance(clip, Path))
+
+    def name(number: int, clip: Clip | Path) -> str:
+        if isinstance(clip, Path):
+            return clip.stem if stems[clip.stem] == 1 else f"{clip.parent.name}/{clip.name}"
+        own = clip.origin and clip.origin.stem
+        return own or (f"{wire} ({number})" if len(clips) > 1 else wire)
+
+    return [name(number, clip) for number, clip in enumerate(clips, 1)]
 
 
 class RankAudio(io.ComfyNode):
@@ -184,8 +225,13 @@ class RankAudio(io.ComfyNode):
                 io.Audio.Output(display_name="audio", tooltip="The best clip, untouched."),
                 TakesWire.Output(display_name="takes", tooltip="Every clip, for Audition Takes."),
             ],
+            hidden=wires.WHOLE_JOB,
             is_input_list=True,
         )
+
+    @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> Any:
+        return repr([jobs.running().user, host.store().losses()])
 
     @classmethod
     def execute(
@@ -198,20 +244,30 @@ class RankAudio(io.ComfyNode):
         if len(set(prompt)) > 1 or len(reward) > 1:
             raise ScoreError("Rank Audio compares clips by one prompt and one reward, not a list.")
         given: list[Clip | Path] = []
-        skipped = []
+        skipped: list[str] = []
+        names: list[str] = []
         for socket, wire in (clips or {}).items():
+            loaded = file_before(cls.hidden.prompt, cls.hidden.unique_id, f"clips.{socket}")
+            on_wire: list[Clip | Path] = []
             for audio in wire:
                 if audio is None:
                     skipped.append(f"{socket} carries no sound, as from a video without any.")
                 elif isinstance(audio, wires.Unread):
-                    given.append(audio.path)
+                    on_wire.append(audio.path)
                 else:
-                    given += [clip for clip, _ in wires.named_clips(audio)]
+                    on_wire += [clip for clip, _ in wires.named_clips(audio)]
+            given += on_wire
+            names += _names(on_wire, PurePosixPath(loaded).stem if loaded else socket)
         if not given:
             raise ScoreError(" ".join([*skipped, "Wire in some audio to rank, or unmute it."]))
         matched = loudness[0] == wires.MATCHED
-        found = rank_clips(given, prompt[0], reward[0], matched, host.store(), skipped.append)
+        found = rank_clips(
+            given, prompt[0], reward[0], matched, host.store(), skipped.append, names
+        )
         found = found.noting(*map(host.without_folders, skipped_notes(skipped)))
+        found = save_ranked(host.store(), found)
+        host.store().watch(found.sound_key)
+        file_under_graph(found, cls.hidden, cls.hidden.unique_id)
         remarks = remarks_on(found.prompt) + found.remarks
-        host.show_status(" ".join(remarks) or f"Ranked {len(found.ranked)} clips")
+        jobs.show_status(" ".join(remarks) or f"Ranked {len(found.ranked)} clips")
         return io.NodeOutput(wires.take_as_audio(found, found.best), found)

@@ -14,7 +14,7 @@ from ..score_audio.models import MODELS, named_model
 from ..score_audio.rewards.prompts import remarks_on, require_english
 from ..score_audio.settings import Sampling, check_prompt
 from ..score_audio.takes.take import TakeId
-from . import host, wires
+from . import host, jobs, wires
 from .wires import CATEGORY, ModelWire, SoundWire, limits
 
 if TYPE_CHECKING:
@@ -81,9 +81,8 @@ class LoadEzAudio(io.ComfyNode):
 
         named = BUILT_IN.get(model) or host.model_path("ezaudio", model)
         loaded = load_ezaudio(named, host.runtime(), precision, compile)
-        host.runtime().finish()
         if named_model(named).is_mini:
-            host.show_status("Mini model: ten sounds, rough audio")
+            jobs.show_status("Mini model: ten sounds, rough audio")
         return io.NodeOutput(loaded)
 
 
@@ -162,7 +161,7 @@ class DescribeSound(io.ComfyNode):
         sound = describe(model, prompt, asked, avoid)
         used = replace(model.defaults, **asked)
         summary = f"{used.seconds:g} s, {used.steps} steps"
-        host.show_status(" ".join(remarks_on(prompt, avoid)) or summary)
+        jobs.show_status(" ".join(remarks_on(prompt, avoid)) or summary)
         return io.NodeOutput(sound)
 
 
@@ -181,7 +180,6 @@ class SampleSound(io.ComfyNode):
     @classmethod
     def execute(cls, sound: Sound, seed: int) -> io.NodeOutput:
         latent = host.renderer(sound).latent(TakeId(seed, 0))
-        host.runtime().finish()
         return io.NodeOutput({"samples": latent[None]})
 
 
@@ -215,6 +213,5 @@ class DecodeSound(io.ComfyNode):
         matched = loudness == wires.MATCHED
         decoded = host.renderer(sound).decode(list(latents.cpu().float()))
         clips = [sound.finish.deliver(clip, matched) for clip in decoded]
-        host.runtime().finish()
         waveform = torch.stack([clip.samples for clip in clips])
         return io.NodeOutput({"waveform": waveform, "sample_rate": sound.source.sample_rate})

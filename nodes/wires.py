@@ -17,7 +17,7 @@ from ..score_audio.diffusion.recipe import SourceName
 from ..score_audio.errors import ScoreError
 from ..score_audio.rewards.composite import loudness_name
 from ..score_audio.runtime.keys import stamp
-from ..score_audio.takes.picks import take_name
+from ..score_audio.takes.picks import Audition, take_name
 from ..score_audio.takes.ranking import Ranking
 from ..score_audio.takes.take import Scored
 
@@ -27,6 +27,8 @@ ModelWire = io.Custom("SCORE_EZAUDIO")
 SoundWire = io.Custom("SCORE_SOUND")
 RewardWire = io.Custom("SCORE_REWARD")
 TakesWire = io.Custom("SCORE_TAKES")
+
+WHOLE_JOB = [io.Hidden.unique_id, io.Hidden.prompt, io.Hidden.extra_pnginfo]
 
 Audio = dict[str, Any]
 MATCHED = loudness_name(True)
@@ -65,6 +67,11 @@ def as_audio(clip: Clip, name: SourceName | None = None) -> Audio:
     if name or clip.origin:
         _KNOWN[waveform] = name, clip.origin, clip.digest()
     return {"waveform": waveform, "sample_rate": clip.sample_rate}
+
+
+def as_audition(takes: Ranking | Audition) -> Audition:
+    """The wire carries plain takes from a sampler, and the listener's choice after a panel."""
+    return takes if isinstance(takes, Audition) else Audition(takes, variation_count=0)
 
 
 def take_as_audio(takes: Ranking, take: Scored) -> Audio:

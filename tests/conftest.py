@@ -4,7 +4,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 from support.checkpoints import make_checkpoint
-from support.comfy import HOST, start_comfy
+from support.comfy import HOST, NEWEST_FRONTEND, start_comfy
 from support.needs import missing
 from support.toys import RUNTIME
 
@@ -82,6 +82,16 @@ def comfy(tmp_path_factory):
     if not (HOST / "main.py").exists():
         missing("ComfyUI: run scripts/dev.py setup, or set COMFYUI_PATH")
     with start_comfy(tmp_path_factory.mktemp("comfy")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def newest(tmp_path_factory):
+    if not NEWEST_FRONTEND.is_dir():
+        missing("the newest frontend: run scripts/dev.py setup")
+    with start_comfy(
+        tmp_path_factory.mktemp("newest"), "--front-end-root", NEWEST_FRONTEND
+    ) as server:
         yield server
 
 

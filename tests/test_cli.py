@@ -64,7 +64,9 @@ def test_generate_writes_ranked_takes_that_rank_and_replay_agree_with(cli, tmp_p
         assert (info.format, info.subtype, info.duration) == ("WAV", "PCM_24", 2)
         assert clip.peak < 0.9
         assert loudness(clip) < -22.9
-        assert take["file"] in printed.out
+        (line,) = [line.split() for line in printed.out.splitlines() if take["file"] in line]
+        record = read_record(tmp_path / "out" / take["file"])
+        assert int(line[0]) == take["number"] == record["number"] == int(take["take"][2:]) + 1
     assert "a mini model, not EzAudio" in printed.err
 
     ranked = json.loads(cli("rank out --prompt 'a dog barking' --json").out)["takes"]
@@ -115,12 +117,12 @@ def test_ctrl_c_writes_the_takes_so_far_and_the_same_command_goes_on(cli, tmp_pa
 def test_the_store_is_shown_listed_and_cleared(cli, tmp_path, monkeypatch):
     assert "takes    0" in cli("store").out
     small = {"model": "mini", "takes": 2, "steps": 1, "seconds": 0.5}
-    score_audio.generate("[red]rain", **small, seed=7)[1].pick()
+    (picked := score_audio.generate("[red]rain", **small, seed=7)[1]).pick()
     score_audio.generate("sea waves", **small)
     assert "searches 2\ntakes    4\npicks    1" in cli("store").out
     latest, earlier = (line.split()[2:] for line in cli("store LIST").out.splitlines()[2:])
     assert latest == ["mini", "Refine", "2", "0", "2", "sea", "waves"]
-    assert (earlier[-2][:2], earlier[-1]) == ("7:", "[red]rain")
+    assert earlier[-2:] == [str(picked.number), "[red]rain"]
     assert "Picked takes stay" in cli("store clear").err
     assert "searches 1\ntakes    1\npicks    1" in cli("store").out
     cli("store clear --picks")

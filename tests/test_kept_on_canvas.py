@@ -9,7 +9,9 @@ from support.comfy import ROOT, start_comfy
 from support.graphs import capture, change, cost, export_node, node, pick_of, search_graph, shown
 
 import score_audio
+from score_audio.audio.reading import read_origin
 from score_audio.cli import main
+from score_audio.export.metadata import read_record
 
 pytestmark = pytest.mark.host
 
@@ -34,8 +36,8 @@ def test_takes_and_a_pick_outlive_other_prompts_and_a_restart_through_any_node(t
         before = [shown(comfy.run(each)) for each in (native, other)]
     weights.write_text("tuned")
     with start_comfy(tmp_path) as comfy:  # the first was killed
-        asked = {"search": first["search"], "take": "0:0", "picked": True}
-        assert comfy.ask("/api/score/pick", asked) == {"kept": True}  # before any run
+        starred = {"takes": ["0:0"], "starred": True}  # before any run
+        assert "0:0" in comfy.ask(f"/api/score/searches/{first['search']}/stars", starred)
         *work, outputs = cost(comfy, lambda: comfy.run(graph))
         assert (work, shown(outputs)) == ([0, 0], first)
         picked = change(picked, "mix", alpha=1.0)
@@ -66,14 +68,82 @@ def test_the_canvas_shares_its_store_and_recovers_when_that_is_cleared(comfy, mo
     assert (calls, len(outputs["export"]["audio"])) == (3 * 8, 1)
 
 
-def test_the_pick_route_marks_only_stored_takes_and_the_store_is_not_served(comfy):
+def refusal(comfy, *request):
+    try:
+        return comfy.fetch(*request).decode()
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+def order(take="0:0", **settings):
+    usual = {"folder": "panel", "format": "auto", "sample_rate": "auto", "set_loudness": False}
+    return {"takes": [take], "settings": usual | {"lufs": -23} | settings}
+
+
+def test_the_routes_serve_only_the_store_and_write_only_inside_the_output_folder(comfy):
     result = shown(comfy.run(search_graph("a person sneezing", takes=1)))
-    pick = {"search": result["search"], "take": "0:0", "picked": True}
-    assert comfy.ask("/api/score/pick", pick) == {"kept": True}
-    assert comfy.ask("/api/score/pick", pick | {"take": "0:9"}) == {"kept": False}
-    for wrong in (pick | {"search": "../x"}, pick | {"take": 3}, {}, [pick]):
-        assert comfy.fetch("/api/score/pick", wrong) == b"Give search, take and picked."
-    with pytest.raises(urllib.error.HTTPError, match=r"40[34]"):
-        comfy.fetch("/userdata/..%2F__score_audio%2Findex.sqlite")
+    route, before = f"/api/score/searches/{result['search']}", set(comfy.base.rglob("*.wav"))
+    for request, answer in [
+        ((f"{route}/export", order(folder="../up")), "not a folder inside the output folder"),
+        ((f"{route}/export", order(folder=str(comfy.base))), "not a folder inside"),
+        ((f"{route}/export", order(format="mp3")), "Choose a format"),
+        ((f"{route}/export", order(set_loudness=True, lufs=5)), "from -60 to 0"),
+        ((f"{route}/export", order() | {"alphas": {"mix": 2}}), "from 0 to 1"),
+        ((f"{route}/export", order("0:9")), "404"),
+        ((f"{route}/stars", [1]), "malformed"),
+        (("/api/score/match", {"graph": {}, "panel": "1"}), "malformed"),
+        ((f"/api/score/searches/{0:016}-{0:016}",), "404"),
+        (("/api/score/searches/index.sqlite",), "404"),
+        (("/userdata/..%2F__score_audio%2Findex.sqlite",), "40"),
+    ]:
+        assert answer in str(refusal(comfy, *request))
+    assert set(comfy.base.rglob("*.wav")) == before
     damaged = change(search_graph("rain"), "audition", pick="{")
     assert "pick is damaged" in json.dumps(comfy.ask("/prompt", {"prompt": damaged})["node_errors"])
+
+
+def test_export_claims_only_files_that_are_there_and_makes_no_duplicates(comfy):
+    graph = search_graph("a clock ticking loudly") | {"export": export_node(folder="once")}
+    folder = comfy.base / "output/once"
+
+    def exported(**changes):
+        listed = comfy.run(change(graph, "export", **changes))["export"]["audio"]
+        assert all((folder / file["filename"]).is_file() for file in listed)
+        return len(list(folder.iterdir()))
+
+    assert [exported(), exported(), exported(which="all takes"), exported()] == [1, 1, 3, 3]
+    min(folder.iterdir()).rename(comfy.base / "moved.wav")
+    assert [exported(), exported(sample_rate="44100")] == [3, 4]
+    result = shown(comfy.run(graph))
+    same = order(folder="once", format="WAV 24-bit", sample_rate="48000")
+    told = comfy.ask(f"/api/score/searches/{result['search']}/export", same)["told"]
+    assert (told.startswith("Already saved: output/once/"), exported()) == (True, 4)
+
+
+def test_export_gives_the_pick_under_a_new_seed_and_refuses_if_it_is_lost(comfy):
+    first = shown(comfy.run(graph := search_graph("a helicopter far away")))
+    graph = change(graph, "audition", pick=pick_of(first, first["takes"][1]))
+    graph = change(graph, "sampler", seed=9) | {"export": export_node(folder="seeds")}
+    (saved,) = comfy.run(graph)["export"]["audio"]
+    record = read_record(comfy.base / "output/seeds" / saved["filename"])
+    assert (record["take"], record["number"], record["search"]["seed"]) == ("0:1", 2, 0)
+    elsewhere = pick_of(first | {"search": f"{0:016}-{0:016}"}, first["takes"][1])
+    assert "nothing was saved" in comfy.error(change(graph, "audition", pick=elsewhere))
+
+
+def test_each_user_has_their_own_takes_and_metadata_can_be_turned_off(tmp_path):
+    graph = search_graph("a secret", takes=1) | {"export": export_node(format="FLAC 16-bit")}
+    with start_comfy(tmp_path, "--multi-user", "--disable-metadata") as comfy:
+        first, second = (comfy.ask("/users", {"username": name}) for name in ("one", "two"))
+        outputs = comfy.run(graph, first)
+        route = f"/api/score/searches/{shown(outputs)['search']}"
+        assert comfy.ask(f"{route}/stars", {"takes": ["0:0"], "starred": True}, first) == ["0:0"]
+        assert comfy.ask(f"{route}?user={first}")["prompt"] == "a secret"
+        assert comfy.ask("/api/score/searches", None, second) == []
+        refusals = [refusal(comfy, route, None, user) for user in (second, "other", None)]
+        assert refusals == [404, 403, 403]
+        comfy.run(graph, second)  # the host's cache is shared
+        assert [s["picks"] for s in comfy.ask("/api/score/searches", None, second)] == [{}]
+        comfy.ask(f"{route}/export", order(format="FLAC 16-bit"), first)
+    tags = [set(read_origin(file).tags) for file in tmp_path.glob("output/**/*.flac")]
+    assert tags == [{"title", "comment"}] * 3

@@ -73,7 +73,7 @@ def test_a_new_alpha_is_free_and_more_takes_cost_only_the_new_ones(comfy):
     assert (calls, scoring) == (0, 0)
     winner = max(shown(outputs)["takes"], key=lambda take: take["scores"]["clap"])
     assert torch.equal(best["waveform"], heard["waveform"])
-    preview = read_audio(comfy.base / "temp/score" / winner["file"])
+    preview = comfy.preview(shown(outputs), winner)
     torch.testing.assert_close(best["waveform"][0], preview.samples, atol=1e-4, rtol=0)
     assert cost(comfy, lambda: comfy.run(change(graph, "sampler", takes=4)))[:2] == (8, 2)
 
@@ -170,9 +170,8 @@ def test_a_picked_child_comes_out_under_any_alpha_with_no_new_search(comfy):
     outputs, (kept,) = capture(
         comfy, change(graph, "sampler", method="Best-of-N", takes=2), picked=["audition", 0]
     )
-    assert [take["round"] for take in shown(outputs)["takes"]] == [0, 0, -1]
-    assert torch.equal(kept["waveform"], rebuilt["waveform"])
-    assert shown(comfy.run(change(graph, "sound", prompt="a rooster")))["dropped"] == child["id"]
+    assert (len(shown(outputs)["takes"]), shown(outputs)["picked"][0]) == (2, first["search"])
+    assert torch.equal(kept["waveform"], picked["waveform"])
 
 
 @pytest.mark.edit
@@ -195,7 +194,7 @@ def test_a_picked_take_is_varied_and_alpha_stays_free_in_both_searches(comfy):
     graph = change(graph, "varied", pick=pick_of(varied, varied["takes"][2]))
     *costs, outputs = cost(comfy, lambda: comfy.run(graph))
     (again,) = outputs["varied"]["score_takes"]
-    assert (costs, again["dropped"], again["takes"]) == ([0, 0], None, varied["takes"])
+    assert (costs, again["picked"][1], again["takes"]) == ([0, 0], "11:2", varied["takes"])
 
 
 @pytest.mark.edit
@@ -213,7 +212,7 @@ def test_a_take_that_another_node_has_changed_is_edited_anew(comfy):
 
 
 @pytest.mark.edit
-def test_a_pick_does_not_outlive_a_source_file_that_changes(comfy):
+def test_a_picked_edit_stays_itself_when_its_source_file_changes(comfy):
     graph = change(search_graph("rain falling"), "sampler", sound=["edit", 0])
     mode = {"mode": "replace", "mode.start": 1, "mode.end": 1.3, "mode.old_level": False}
     graph |= {
@@ -225,9 +224,10 @@ def test_a_pick_does_not_outlive_a_source_file_that_changes(comfy):
         soundfile.write(path, noise(12, seed=seed, channels=2).samples.T, 48_000, "FLOAT")
         outputs, (audio,) = capture(comfy, graph, audio=["audition", 0])
         result = shown(outputs)
-        assert (len(result["takes"]), bool(result["dropped"])) == (3, seed == 1)
+        assert (len(result["takes"]), bool(result["picked"])) == (3, seed == 1)
         assert result["takes"][0]["seconds"] == 1  # the preview is the edit in its surroundings
-        assert torch.equal(audio["waveform"][0, :, 64_000:], read_audio(path).samples[:, 64_000:])
+        first = noise(12, channels=2).samples
+        assert torch.equal(audio["waveform"][0, :, 64_000:], first[:, 64_000:])
         graph = change(graph, "audition", pick=pick_of(result, result["takes"][2]))
     assert "outside the source audio" in comfy.error(change(graph, "edit", **{"mode.end": 13}))
 
@@ -327,7 +327,8 @@ def test_rank_audio_leaves_mixed_recordings_untouched(comfy):
     )
     graph["audition"] = node("SCORE_AuditionTakes", takes=["rank", 1], variations=2, pick="")
     outputs, both = capture(comfy, graph, both=["audition", 1])
-    assert [take["rejection"] for take in shown(outputs)["takes"]] == [None, None, "silent"]
+    listed = [(take["name"], take["rejection"]) for take in shown(outputs)["takes"]]
+    assert listed == [("0", None), ("1", None), ("2", "silent")]
     by_rate = {audio["sample_rate"]: audio["waveform"][0] for audio in both}
     assert all(torch.equal(by_rate[clip.sample_rate], clip.samples) for clip in clips[:2])
     assert cost(comfy, lambda: comfy.run(change(graph, "mix", alpha=0.9)))[1] == 0
@@ -342,7 +343,8 @@ def test_rank_audio_leaves_mixed_recordings_untouched(comfy):
         loudness="matched",
     )
     graph["second"] = node("SCORE_AuditionTakes", takes=["again", 1], variations=1, pick="")
-    assert len(comfy.run(graph)["second"]["score_takes"][0]["takes"]) == 4
+    names = [take["name"] for take in comfy.run(graph)["second"]["score_takes"][0]["takes"]]
+    assert names == ["audio0 (1)", "audio0 (2)", "audio1 (1)", "audio1 (2)"]
 
 
 def test_files_in_the_model_folders_are_offered_and_load(comfy, checkpoint):

@@ -9,16 +9,14 @@ import soundfile
 import torch
 from playwright.sync_api import expect
 from support import panels
-from support.browser import Frontend
-from support.comfy import NEWEST_FRONTEND, start_comfy, wait_for
+from support.browser import Frontend, order, result_of, row
+from support.comfy import wait_for
 from support.graphs import cost
-from support.needs import missing
 from support.recordings import esc10
 from support.toys import noise
 
 from score_audio.audio.reading import read_audio
 from score_audio.export.metadata import read_record
-from score_audio.runtime.store import Store
 from score_audio.takes.ranking import rank
 
 FILES = "SCORE_LoadRecordings"
@@ -43,24 +41,6 @@ def open_quick_start(browser, comfy, request):
         yield open_it
 
 
-def row(page, number):
-    return page.locator(f".score-row[data-take='{number}']")
-
-
-def order(panel):
-    return panel.locator(".score-row[data-take]").evaluate_all(
-        "(rows) => rows.map((row) => +row.dataset.take)"
-    )
-
-
-def result_of(history):
-    return next(
-        output["score_takes"][0]
-        for output in history["outputs"].values()
-        if "score_takes" in output
-    )
-
-
 def drag_alpha(frontend, vue, to_right):
     """With the mouse, from the slider's middle to beyond one end."""
     page = frontend.page
@@ -75,16 +55,6 @@ def drag_alpha(frontend, vue, to_right):
     page.mouse.move(x + (330 if to_right else -330), y, steps=4)
 
 
-@pytest.fixture(scope="module")
-def newest(tmp_path_factory):
-    if not NEWEST_FRONTEND.is_dir():
-        missing("the newest frontend: run scripts/dev.py setup")
-    with start_comfy(
-        tmp_path_factory.mktemp("newest"), "--front-end-root", NEWEST_FRONTEND
-    ) as server:
-        yield server
-
-
 @pytest.mark.parametrize("vue", [False, True], ids=["classic", "vue"])
 @pytest.mark.parametrize("host", ["comfy", "newest"])
 def test_tune_by_ear_pick_and_export(host, vue, open_quick_start, request):
@@ -93,7 +63,7 @@ def test_tune_by_ear_pick_and_export(host, vue, open_quick_start, request):
         server, takes=12, vue=vue, theme="light" if vue == (host == "comfy") else "dark"
     )
     page = frontend.page
-    takes = result_of(frontend.run())["takes"]
+    takes = (result := result_of(frontend.run()))["takes"]
     usable = [take for take in takes if not take["rejection"]]
     expect(page.locator(".score-point")).to_have_count(len(usable))
     by_prompt, by_quality = (
@@ -110,7 +80,7 @@ def test_tune_by_ear_pick_and_export(host, vue, open_quick_start, request):
         expect(page.locator(".score-legend b")).to_have_text(f"α {int(to_right)}.00")
         assert order(page)[: len(usable)] == wanted
         page.mouse.up()
-    assert not [url for url in requests if "/prompt" in url or "/view" in url]
+    assert not [url for url in requests if "/prompt" in url or "/audio" in url]
     page.locator(".score-track").click()
     assert frontend.get(MIX, "alpha") == pytest.approx(0.5, abs=0.011)
     expect(page.locator(".score-legend b")).to_contain_text("α 0.")
@@ -140,12 +110,12 @@ def test_tune_by_ear_pick_and_export(host, vue, open_quick_start, request):
         "PCM_24",
         takes[third - 1]["id"],
     )
-    heard = read_audio(server.base / "temp/score" / takes[third - 1]["file"]).resampled(48_000)
+    heard = server.preview(result, takes[third - 1]).resampled(48_000)
     assert torch.cosine_similarity(read_audio(file).samples, heard.samples) > 0.9999
     assert frontend.errors == []
 
 
-def test_a_pick_is_saved_survives_tabs_and_is_dropped_visibly(open_quick_start):
+def test_a_pick_is_saved_and_survives_tabs_and_another_prompt(open_quick_start):
     frontend = open_quick_start()
     page, markup = frontend.page, "<img src=x onerror='window.ran=1'> rain"
     frontend.set(SOUND, prompt=markup)
@@ -156,20 +126,7 @@ def test_a_pick_is_saved_survives_tabs_and_is_dropped_visibly(open_quick_start):
     expect(page.locator(".score-output")).to_have_text("Picked: 2")
     saved = page.evaluate("JSON.stringify(app.rootGraph.serialize())")
     (audition,) = [node for node in json.loads(saved)["nodes"] if node["type"] == AUDITION]
-    pick = json.loads(audition["widgets_values"][1])
-    assert pick["take"] == "0:1"
-
-    def kept():
-        return [
-            key.item
-            for key in Store(frontend.comfy.store).keys("pick")
-            if pick["search"].startswith(key.shelf)
-        ]
-
-    wait_for(lambda: kept() == ["0:1"], 30)  # with no run
-    for number, take in ((3, "0:2"), (2, "0:1")):
-        row(page, number).locator(".score-pick").click()
-        wait_for(lambda take=take: kept() == [take], 30)
+    assert json.loads(audition["widgets_values"][1])["take"] == "0:1"
 
     frontend.load("Everyday sound effect")  # the same node ids, in another tab
     expect(page.locator(".score-empty")).to_be_visible()
@@ -183,8 +140,8 @@ def test_a_pick_is_saved_survives_tabs_and_is_dropped_visibly(open_quick_start):
     page.wait_for_timeout(1000)
     expect(page.locator(".score-empty")).to_be_visible()
     page.locator(".workflow-tab", has_text="Quick start").click()
-    expect(page.locator(".score-notice")).to_contain_text("Your pick was dropped")
-    assert (frontend.get(AUDITION, "pick"), kept()) == ("", ["0:1"])
+    expect(page.locator(".score-title")).to_have_text("rain falling")
+    expect(page.locator(".score-notices")).to_contain_text(f"Your pick, take 2 of “{markup}”")
     assert page.evaluate("window.ran") is None
 
 
@@ -195,18 +152,19 @@ def test_evosearch_shows_lineage_and_holds_a_pick_until_asked_to_search(open_qui
     child = result_of(frontend.run())["takes"][-1]
     expect(row(page, child["number"])).to_contain_text(f"round 2, from {child['parent']}")
     expect(page.locator(".score-rise")).to_contain_text("→")
-    expect(page.locator(".score-notice")).to_be_hidden()
+    expect(page.locator(".score-notices")).to_be_hidden()
     row(page, child["number"]).locator(".score-pick").click()
     frontend.set(MIX, alpha=0.02)
-    expect(page.locator(".score-notice")).to_contain_text("A new run may find better")
+    expect(page.locator(".score-notices")).to_contain_text("A new search may find better")
     calls, _, history = cost(frontend.comfy, frontend.run)
     assert (calls, result_of(history)["recalled"]) == (0, True)
     frontend.screenshot("panel-evosearch")
     searched = result_of(frontend.run(page.get_by_role("button", name="Search again").click))
     assert not searched["recalled"]
-    expect(page.locator(".score-notice")).to_be_hidden()
-    (number,) = [take["number"] for take in searched["takes"] if take["id"] == child["id"]]
-    expect(page.locator(".score-output")).to_have_text(f"Picked: {number}")
+    expect(page.locator(".score-notices")).not_to_contain_text("another α")
+    assert (
+        searched["picked"][1] == json.loads(frontend.get(AUDITION, "pick"))["take"] == child["id"]
+    )
 
 
 @pytest.mark.edit
@@ -229,10 +187,10 @@ def test_a_loop_plays_round_and_round_until_it_is_stopped(browser, comfy, tmp_pa
         expect(row(page, child["number"])).to_contain_text(f"from {child['parent']}")
         page.evaluate("""() => {
           const {start} = AudioBufferSourceNode.prototype;
-          AudioBufferSourceNode.prototype.start = function () {
+          AudioBufferSourceNode.prototype.start = function (...when) {
             window.started = this;
             this.onended = () => (window.ended = true);
-            start.call(this);
+            start.apply(this, when);
           };
         }""")
         row(page, 1).locator(".score-wave").click()
@@ -263,11 +221,11 @@ def test_a_library_is_sifted_and_a_misread_prompt_is_remarked_on(
         wait_for(lambda: frontend.get(FILES, "path") == "my sounds/", 30)
         frontend.set("SCORE_RankAudio", prompt="Rain, but no baby crying")
         frontend.run()
-        expect(page.locator(".score-remarks")).to_contain_text('CLAP cannot read "no"')
+        expect(page.locator(".score-notices")).to_contain_text('CLAP cannot read "no"')
         expect(page.locator("[data-node-id]", has_text="Rank Audio").last).to_contain_text("avoid")
         frontend.set("SCORE_RankAudio", prompt="rain falling")
         frontend.run()
-        expect(page.locator(".score-remarks")).to_be_hidden()
+        expect(page.locator(".score-notices")).to_be_hidden()
         expect(page.locator(".score-row.score-weak")).to_have_attribute("data-take", "1")
         expect(row(page, 1)).to_contain_text("<i>dog")
         for alpha, place in [(0, 0), (0.01, 2)]:  # the dog is by far the best recording
@@ -319,7 +277,8 @@ def test_two_panels_and_alpha_by_wire(open_quick_start):
 def test_the_panels_order_equals_pythons_for_every_alpha(axes, by_rank, browser, comfy):
     verdicts = panels.made_up_verdicts(40)
     with closing(browser.new_page()) as page:
-        panels.mount(page, comfy, verdicts, panels.chain(axes, {"a": 0.5, "b": 0.5}, by_rank))
+        reward = panels.chain(axes, {"a": 0.5, "b": 0.5}, by_rank)
+        panels.mount(page, comfy, verdicts, reward, size=(760, 1500))
         settings = [{"a": step / 100, "b": (step * 37 % 101) / 100} for step in range(101)]
         orders = page.evaluate("(settings) => settings.map(orderAt)", settings)
         for alphas, shown in zip(settings, orders, strict=True):
@@ -330,6 +289,9 @@ def test_the_panels_order_equals_pythons_for_every_alpha(axes, by_rank, browser,
         assert page.locator(".score-row", has_text="weak match").count() == len(weak)
         assert all("weak match" in row(page, number).text_content() for number in weak)
         expect(row(page, 6)).to_contain_text("hum")
+        if by_rank and len(axes) > 1:
+            places = page.locator(".score-row:not(.score-weak) .score-reward").all_text_contents()
+            assert 1 <= float(places[0]) < float(places[-1])
         assert page.locator(".score-strip").count() == len(axes) - 1
         expect(row(page, 3)).to_contain_text("rejected: silent")
         if len(axes) == 2:
@@ -343,7 +305,7 @@ def test_a_long_list_scrolls_to_any_take(browser, comfy):
     with closing(browser.new_page()) as page:
         reward = panels.chain(["clap", "pq"], {"a": 0.5})
         panels.mount(page, comfy, panels.made_up_verdicts(256), reward)
-        ranked = order(page)
+        ranked = page.evaluate("orderAt({})")
         expect(row(page, ranked[12])).to_be_in_viewport()
         page.locator(f".score-point[data-take='{ranked[200]}']").dispatch_event("click")
         expect(row(page, ranked[200])).to_be_in_viewport(ratio=0.9)

@@ -27,9 +27,9 @@ from score_audio.search.driver import search
 from score_audio.search.rendering import Renderer
 from score_audio.settings import Plan
 from score_audio.takes.imported import find_files, rank_clips, rank_files
-from score_audio.takes.picks import Pick, with_pick
-from score_audio.takes.previews import Previews
-from score_audio.takes.variations import with_variations
+from score_audio.takes.picks import Pick, audition
+from score_audio.takes.previews import preview_flac
+from score_audio.takes.variations import variations
 
 EVOSEARCH = Plan("evosearch", matched=False)
 
@@ -38,33 +38,40 @@ def by_level():
     return single(FormulaJudge("level", lambda x: x.abs().max()))
 
 
-def test_a_pick_survives_a_search_that_does_not_make_it_again():
-    sound, judges = toy_sound(), toy_judges()
-    before, after = (search(sound, mixed(judges, alpha), EVOSEARCH) for alpha in (0, 1))
-    lost = next(take for take in before.ranked if take.id not in {t.id for t in after.ranked})
-    pick = Pick(str(lost.id), before.sound_key)
-    kept = with_pick(search(sound, mixed(judges, 1), EVOSEARCH, [pick]), pick)
-    assert torch.equal(kept.audio(kept.chosen).samples, before.audio(lost).samples)
-    assert (kept.search.nfe, kept.search.nfe_done) == (after.search.nfe, 0)
-    assert [t.reward for t in kept.ranked if t is not kept.picked] == [
-        t.reward for t in after.ranked
-    ]
+def heard(sound, reward, plan, pick):
+    """As the sampler and Audition Takes do together."""
+    return audition(search(sound, reward, plan, [pick]), pick, sound.store)
 
 
-def test_a_pick_is_dropped_when_its_name_would_mean_another_sound():
-    reward = mixed(toy_judges())
-    pick = Pick("0:2", search(toy_sound(), reward, Plan("best-of-n")).sound_key)
-    assert with_pick(search(toy_sound(), reward, Plan(budget=2), [pick]), pick).picked
-    for sound, plan in [
-        (toy_sound(prompt="another toy"), Plan("best-of-n")),
-        (toy_sound(steps=10), Plan("best-of-n")),
-        (toy_sound(), Plan("best-of-n", seed=1)),
-    ]:
-        assert with_pick(search(sound, reward, plan, [pick]), pick).picked is None
+def samples(choice):
+    return choice.takes.audio(choice.take).samples
+
+
+def test_a_pick_that_is_not_stored_is_made_by_its_name_beside_a_new_search():
+    judges = toy_judges()
+    before, after = (search(toy_sound(), mixed(judges, alpha), EVOSEARCH) for alpha in (0, 1))
+    lost = next(take for take in before.ranked if not after.find(str(take.id)))
+    choice = heard(toy_sound(), mixed(judges, 1), EVOSEARCH, holding(before, lost)).picked
+    assert torch.equal(samples(choice), before.audio(lost).samples)
+    assert choice.takes.search.nfe == after.search.nfe
+    others = [take.reward for take in choice.takes.ranked if take is not choice.take]
+    assert others == [take.reward for take in after.ranked]
+
+
+@pytest.mark.parametrize(("changes", "seed"), [({"prompt": "b"}, 0), ({"steps": 10}, 0), ({}, 1)])
+def test_a_pick_stays_itself_under_another_prompt_setting_or_seed(changes, seed):
+    store, reward, plan = Store(), mixed(toy_judges()), Plan("best-of-n", seed=seed)
+    first = search(toy_sound(store=store), reward, Plan("best-of-n"))
+    pick = holding(first, first.ranked[3])
+    later = heard(toy_sound(store=store, **changes), reward, plan, pick)
+    assert (later.chosen.take, later.takes.key != first.key) == (first.ranked[3], True)
+    assert torch.equal(samples(later.chosen), first.audio(first.ranked[3]).samples)
+    elsewhere = heard(toy_sound(**changes), reward, plan, pick)
+    assert (elsewhere.picked, elsewhere.is_pick_lost) == (None, True)
 
 
 def holding(takes, take):
-    return Pick(str(take.id), takes.sound_key, takes.search.key, holds=True)
+    return Pick(str(take.id), takes.sound_key, takes.key, holds=True)
 
 
 def test_a_held_pick_gets_its_search_back_at_any_alpha_until_more_than_alpha_changes():
@@ -81,8 +88,8 @@ def test_a_held_pick_gets_its_search_back_at_any_alpha_until_more_than_alpha_cha
         (mixed(judges, 1, by_rank=True), EVOSEARCH, pick),
         (mixed(judges[::-1], 1), EVOSEARCH, pick),
     ]:
-        found = with_pick(search(sound, reward, plan, [given]), given)
-        assert (found.search.recalled, str(found.picked.id)) == (False, pick.take)
+        found = heard(sound, reward, plan, given)
+        assert (found.takes.search.recalled, str(found.picked.take.id)) == (False, pick.take)
 
 
 def test_a_pick_is_the_audio_that_was_heard_and_never_a_remake_by_other_weights():
@@ -91,22 +98,21 @@ def test_a_pick_is_the_audio_that_was_heard_and_never_a_remake_by_other_weights(
     pick, tuned = holding(takes, takes.ranked[5]), gaussian()
     tuned.source.decode = lambda clean: 0.2 * clean[:, None]
     tuned = Renderer(replace(tuned, recipe=replace(tuned.recipe, exact="tuned")), RUNTIME, store)
-    held = with_pick(search(tuned, reward, EVOSEARCH, [pick]), pick)
-    assert torch.equal(held.audio(held.picked).samples, takes.audio(takes.ranked[5]).samples)
-    assert "other model files" in held.remarks[0]
-    pick = replace(pick, holds=False)
-    assert with_pick(search(tuned, reward, EVOSEARCH, [pick]), pick).picked is None
+    found = heard(tuned, reward, EVOSEARCH, pick)
+    assert torch.equal(samples(found.picked), takes.audio(takes.ranked[5]).samples)
+    new, old = (each.audio(each.find("0:0")).peak for each in (found.takes, takes))
+    assert new == 2 * old
 
 
 def test_a_pick_of_imported_audio_follows_the_clip_not_its_position():
     clips = [tone(hertz) for hertz in (200, 400, 800)]
     first = rank_clips(clips, "a tone", by_level(), True, Store())
     pick = Pick(next(take.id for take in first.ranked if take.number == 1), first.sound_key)
-    shuffled = with_pick(rank_clips(clips[::-1], "a tone", by_level(), True, Store()), pick)
-    assert shuffled.audio(shuffled.chosen).samples is clips[0].samples
-    assert (
-        with_pick(rank_clips(clips[1:], "a tone", by_level(), True, Store()), pick).picked is None
+    shuffled, without = (
+        audition(rank_clips(given, "a tone", by_level(), True, Store()), pick, Store())
+        for given in (clips[::-1], clips[1:])
     )
+    assert (samples(shuffled.chosen) is clips[0].samples, without.picked) == (True, None)
 
 
 def test_variations_are_good_takes_that_differ():
@@ -114,26 +120,26 @@ def test_variations_are_good_takes_that_differ():
     clips = [tone(pitch, peak=0.9 - 0.05 * place) for place, pitch in enumerate(hertz)]
     reward = by_level()
     reward.terms[0].judge.sample_rate = 48_000
-    takes = with_variations(rank_clips(clips, "a tone", reward, False, Store()), 3)
-    chosen = [hertz[take.number - 1] for take in takes.variations]
+    takes = rank_clips(clips, "a tone", reward, False, Store())
+    chosen = [hertz[take.number - 1] for take in variations(takes, 3, takes.best)]
     assert (chosen[0], set(chosen[1:])) == (440, {3000, 100})
-    assert len(with_variations(takes, 32).variations) == 10
+    assert len(variations(takes, 32, takes.best)) == 10
 
 
-def test_previews_share_one_loudness_and_do_not_pile_up(tmp_path):
-    previews = Previews(tmp_path, max_bytes=100_000)
-    for run in range(8):
-        clips = [
-            tone(300 + run, peak=0.01),
-            tone(900 + run, peak=1.8, rate=96_000, channels=4),
-            noise(seed=run),
-        ]
-        takes = rank_clips([*clips, tone(peak=0)], "a tone", by_level(), False, Store())
-        shown = [preview for _, preview in previews.of(takes)]
-        assert [loudness(read_audio(p.path)) for p in shown] == pytest.approx([-23] * 3, abs=0.1)
-        assert sum(file.stat().st_size for file in tmp_path.iterdir()) <= 100_000 + sum(
-            p.size for p in shown
-        )
+def test_previews_share_one_loudness_and_an_original_keeps_its_place_without_a_blast(tmp_path):
+    def played(*clips):
+        (tmp_path / "preview.flac").write_bytes(preview_flac(*clips))
+        return read_audio(tmp_path / "preview.flac")
+
+    clips = [tone(300, peak=0.01), tone(900, peak=1.8, rate=96_000, channels=4), noise()]
+    assert [loudness(played(clip)) for clip in clips] == pytest.approx([-23] * 3, abs=0.1)
+    repaired, flawed = tone(peak=0.001), tone(peak=0.001)
+    flawed.samples[:, 24_000:30_000] *= 900
+    result, original = played(repaired), played(flawed, repaired)
+    torch.testing.assert_close(
+        original.samples[:, :20_000], result.samples[:, :20_000], atol=1e-4, rtol=0
+    )
+    assert 0.8 < original.peak < 0.9
 
 
 def test_known_clips_are_not_scored_again():

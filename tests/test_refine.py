@@ -20,7 +20,7 @@ from score_audio.search.driver import search
 from score_audio.search.methods import nearest_step
 from score_audio.settings import MAX_POOL, Plan
 from score_audio.takes.take import TakeId
-from score_audio.takes.variations import with_variations
+from score_audio.takes.variations import variations
 
 
 def plan(budget=16, seed=0, method="refine"):
@@ -82,9 +82,9 @@ def test_the_rounds_on_ezaudios_schedule():
 def test_variations_come_from_more_than_the_winning_family():
     takes = search(toy_sound(size=4000), mixed(toy_judges()), plan())
     assert len({take.id.founder for take in takes.usable[:8]}) == 1
-    assert len({take.id.founder for take in with_variations(takes, 4).variations}) >= 3
+    assert len({take.id.founder for take in variations(takes, 4, takes.best)}) >= 3
     families = list(dict.fromkeys(take.id.founder for take in takes.usable))
-    chosen = {take.id.founder for take in with_variations(takes, 8).variations}
+    chosen = {take.id.founder for take in variations(takes, 8, takes.best)}
     assert chosen <= set(families[:4])
 
 

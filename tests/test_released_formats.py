@@ -23,7 +23,7 @@ from score_audio.rewards.composite import single
 from score_audio.search.driver import search
 from score_audio.search.rendering import Renderer
 from score_audio.settings import Plan, Sampling
-from score_audio.takes.picks import Pick, with_pick
+from score_audio.takes.picks import Pick, audition
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
 VERSION_2 = VERSION_1.with_name("version-2")
@@ -65,10 +65,8 @@ def test_statistics_still_fit_their_checkpoints(mini_clap, audiobox):
 def test_a_saved_pick_still_names_its_take(mini_model):
     sound = Renderer(describe(mini_model, "rain", Sampling(0.5, 2)), RUNTIME)
     pick = Pick.parse((VERSION_1 / "pick.json").read_text())
-    assert (
-        with_pick(search(sound, mixed(toy_judges()), Plan(budget=2), [pick]), pick).picked.number
-        == 2
-    )
+    takes = search(sound, mixed(toy_judges()), Plan(budget=2), [pick])
+    assert audition(takes, pick, sound.store).picked.take.number == 2
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ def test_a_pick_of_0_2_0_gives_the_audio_that_it_gave_then(saved, comfy):
     shutil.copy(VERSION_2 / "take.flac", comfy.base / "input")
     graph = saved["graph"]
     outputs, (audio,) = capture(comfy, graph, audio=["audition", 0])
-    assert shown(outputs)["dropped"] is None
+    assert not shown(outputs)["isPickLost"]
     contour = [float(part.square().mean().sqrt()) for part in audio["waveform"][0].chunk(16, -1)]
     # CHANGELOG.md says how the level and colour of an edit of a file have changed.
     same = slice(12, None) if saved["name"] == "edit of a file" else slice(None)

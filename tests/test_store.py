@@ -16,7 +16,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.comfy import ROOT
-from support.files import save
+from support.files import field_recording, save
 from support.toys import RUNTIME, FormulaJudge, gaussian, mixed, noise, tone, toy_judges, toy_sound
 
 from score_audio import mini
@@ -39,10 +39,11 @@ from score_audio.runtime.database import AUDIO, INDEX, SEARCH
 from score_audio.runtime.store import Store, open_store
 from score_audio.search.driver import search
 from score_audio.search.rendering import Renderer
-from score_audio.settings import Delivery, Plan, Replace, Sampling
+from score_audio.settings import Delivery, Extend, Loop, Plan, Replace, Sampling, Vary
 from score_audio.takes import history
 from score_audio.takes.imported import rank_clips, rank_files
-from score_audio.takes.picks import Pick, mark_picked, with_pick
+from score_audio.takes.picks import Pick, audition, mark_picked
+from score_audio.takes.sources import keep_sources
 from score_audio.takes.take import TakeId
 
 SIZE = 10_000  # of a toy take, so that its latent and audio are files
@@ -75,7 +76,7 @@ def test_the_same_request_costs_nothing_after_another_prompt_and_a_restart(metho
     run(Store(tmp_path), plan, prompt="another toy")
     again, *work = run(Store(tmp_path), plan)
     assert (work, again.search.nfe_done, outcome(again)) == ([0, 0], 0, outcome(first))
-    recalled = history.recall(Store(tmp_path), first.search.key, Finish())
+    recalled = history.recall(Store(tmp_path), first.key, Finish())
     assert (outcome(recalled), recalled.mix) == (outcome(first), first.mix)
     assert take_record(recalled, recalled.best) == take_record(first, first.best)
 
@@ -85,7 +86,7 @@ def test_takes_arrive_from_the_first_batch_on_and_a_stopped_search_is_kept(tmp_p
 
     def listen(takes):
         counts.append(len(takes.ranked))
-        if counts == [2, 4, 8]:
+        if counts == [2, 4, 6, 8]:
             raise InterruptedError
 
     plan = replace(REFINE, method="best-of-n", budget=20)
@@ -93,23 +94,23 @@ def test_takes_arrive_from_the_first_batch_on_and_a_stopped_search_is_kept(tmp_p
         run(store, plan, listen)
     assert [(s.kept, s.finished) for s in history.past_searches(store)] == [(8, False)]
     run(store, plan, listen)
-    assert counts[3:] == [2, 4, 8, 16, 20]
+    assert counts[4:] == [*range(2, 17, 2), 20]
     assert [(s.kept, s.finished) for s in history.past_searches(store)] == [(20, True)]
 
 
 def test_ctrl_c_judges_the_takes_that_were_denoised():
     sound, heard = toy_sound(), []
-    advance = sound.source.advance
+    decode, interruptions = sound.source.decode, iter([False, True, False])
 
-    def interrupted(*arguments):
-        if len(sound.source.batches) == 3:
+    def interrupted(clean):
+        if next(interruptions):
             raise KeyboardInterrupt
-        return advance(*arguments)
+        return decode(clean)
 
-    sound.source.advance = interrupted
+    sound.source.decode = interrupted
     with pytest.raises(KeyboardInterrupt):
-        search(sound, mixed(toy_judges()), replace(FOUR, budget=8, batch_size=1), (), heard.append)
-    assert [len(takes.ranked) for takes in heard] == [1, 2, 3]
+        search(sound, mixed(toy_judges()), replace(FOUR, budget=8, batch_size=2), (), heard.append)
+    assert ([len(takes.ranked) for takes in heard], sound.source.calls) == ([2, 4], 4 * 40)
 
 
 def test_what_was_heard_is_exported_though_rendering_again_would_differ(tmp_path):
@@ -256,19 +257,21 @@ def test_a_damaged_index_is_set_aside_and_the_store_begins_anew(tmp_path, unbrok
 def test_the_least_recently_used_go_first_and_a_picked_take_never(tmp_path):
     store = Store(tmp_path, max_bytes=14 * TAKE_BYTES)
     first = run(store, FOUR, prompt="picked")[0]
-    pick = Pick(str(first.ranked[2].id), first.sound_key, first.search.key, holds=True)
-    heard = first.audio(with_pick(first, pick).picked).samples
+    pick = Pick(str(first.ranked[2].id), first.sound_key, first.key, holds=True)
+    heard = first.audio(audition(first, pick, store).picked.take).samples
     for prompt in ("old", "used again", "newer", "used again", "newest", "latest"):
         run(store, FOUR, prompt=prompt)
         on_disk = sum(file.stat().st_size for file in tmp_path.rglob("*.safetensors"))
         assert on_disk < store.size <= store.max_bytes
-    kept = {search.prompt: (search.kept, search.picks) for search in history.past_searches(store)}
+    kept = {
+        search.prompt: (search.kept, list(search.picks)) for search in history.past_searches(store)
+    }
     whole = dict.fromkeys(["used again", "newest", "latest"], (4, []))
     assert kept == whole | {"picked": (1, [pick.take])}
 
     sound = toy_sound(store=store, size=SIZE, prompt="picked")
-    held = with_pick(search(sound, mixed(toy_judges(), 1), FOUR, [pick]), pick)
-    assert (held.audio(held.picked).samples.equal(heard), sound.source.calls) == (True, 0)
+    held = search(sound, mixed(toy_judges(), 1), FOUR, [pick])
+    assert (held.audio(held.find(pick.take)).samples.equal(heard), sound.source.calls) == (True, 0)
     assert held.remarks[0].startswith("3 of this search's takes")
     with pytest.raises(ScoreError, match=r"has left the store.*Run again"):
         first.audio(first.best)
@@ -276,6 +279,28 @@ def test_the_least_recently_used_go_first_and_a_picked_take_never(tmp_path):
     mark_picked(store, pick.search, pick.take, picked=False)
     store.clear()
     assert (store.size, list(tmp_path.rglob("*.safetensors"))) == (0, [])
+
+
+@pytest.mark.parametrize("edit", [Replace(0.4, 0.6, channels="R"), Extend(0.3), Loop(0.3), Vary()])
+def test_a_picked_edit_is_exported_from_the_store_alone(edit, tmp_path, mini_model):
+    source = field_recording(tmp_path / "SC12.wav", noise(1, channels=2))
+    store = Store(tmp_path / "store")
+    sound = edited(describe(mini_model, "rain", {"steps": 2}), read_audio(source), edit)
+    takes = search(Renderer(sound, RUNTIME, store), mixed(toy_judges()), Plan("best-of-n", 2))
+    (then,) = export(takes, [takes.best], tmp_path / "then", Delivery())
+    without = history.recall(store, takes.key)
+    with pytest.raises(ScoreError, match="does not have the audio"):
+        list(export(without, [without.best], tmp_path, Delivery()))
+
+    keep_sources(store, takes)
+    mark_picked(store, takes.key, str(takes.best.id))
+    source.unlink()
+    store.clear()
+    recalled = history.recall(Store(store.folder), takes.key)
+    (now,) = export(recalled, recalled.usable, tmp_path / "now", Delivery())
+    assert (now.name, now.read_bytes()) == (then.name, then.read_bytes())
+    store.clear(picks_too=True)
+    assert (store.size, list(store.folder.rglob("*.safetensors"))) == (0, [])
 
 
 def test_a_search_larger_than_the_cap_is_whole_until_the_next(tmp_path):
@@ -294,7 +319,7 @@ def test_clearing_leaves_no_prompt_behind_and_a_deleted_folder_comes_back(tmp_pa
     store = Store(tmp_path / "store")
     for seed in range(5):
         takes, *_ = run(store, replace(REFINE, seed=seed), prompt="a client's secret")
-    mark_picked(store, takes.search.key, str(takes.best.id))
+    mark_picked(store, takes.key, str(takes.best.id))
     store.clear()
     assert (holds_the_prompt(), len(store.keys(AUDIO)), len(store.keys(SEARCH))) == (True, 1, 1)
     store.clear(picks_too=True)

@@ -33,7 +33,6 @@ from score_audio.runtime.store import Store
 from score_audio.search.driver import search
 from score_audio.search.rendering import Renderer
 from score_audio.settings import Delivery, Plan, Replace, Sampling
-from score_audio.takes.previews import Previews
 
 
 class Cancelled(BaseException):
@@ -100,17 +99,16 @@ def test_cancel_at_each_stage(job, stage):
 
 
 @pytest.mark.host
-@pytest.mark.parametrize("stage", ["Reading the prompt", "", "Writing"])  # "" is the previews
+@pytest.mark.parametrize("stage", ["Reading the prompt", "Writing"])
 def test_cancel_before_and_after_the_search(comfy, stage):
-    graph = search_graph(f"sea waves, {stage or 'previews'}")
+    graph = search_graph(f"sea waves, {stage}")
     graph["export"] = export_node(which="all takes", folder=f"cancelled {len(stage)}")
     comfy.ask("/score-probe/cancel-at", stage)
     messages = comfy.finish(comfy.queue(graph))["status"]["messages"]
     assert "execution_interrupted" in [kind for kind, _ in messages]
-    shown = comfy.run(graph)["audition"]["score_takes"][0]["takes"]
-    files = [comfy.base / "temp/score" / take["file"] for take in shown]
-    files += (comfy.base / f"output/cancelled {len(stage)}").iterdir()
-    assert [read_audio(file).seconds for file in files] == [1] * (6 + (stage == "Writing"))
+    comfy.run(graph)
+    files = (comfy.base / f"output/cancelled {len(stage)}").iterdir()
+    assert [read_audio(file).seconds for file in files] == [1] * 3
 
 
 def out_of_memory(*_, **__):
@@ -155,7 +153,7 @@ def test_too_little_ram_to_load_a_model_is_not_called_damage(mini_model):
 
 def test_a_disk_that_fills_up_halfway_keeps_whole_files_only(tmp_path):
     takes = search(toy_sound(size=4000), mixed(toy_judges()), Plan("best-of-n", 4))
-    previews, opened = Previews(tmp_path / "previews"), Path.open
+    folder, opened = tmp_path / "out", Path.open
 
     def room_for_two(path, *mode):
         if len(list(path.parent.iterdir())) >= 2:
@@ -164,22 +162,11 @@ def test_a_disk_that_fills_up_halfway_keeps_whole_files_only(tmp_path):
             raise OSError(errno.ENOSPC, "No space left on device")
         return opened(path, *mode)
 
-    for folder, run, files_afterwards in [
-        (previews.folder, lambda: list(previews.of(takes)), 4),
-        (
-            tmp_path / "out",
-            lambda: list(export(takes, takes.usable, tmp_path / "out", Delivery())),
-            6,
-        ),
-    ]:
-        with (
-            patched(Path, "open", room_for_two),
-            pytest.raises(ScoreError, match="No space"),
-        ):
-            run()
-        assert [file.stat().st_size > 100 for file in folder.iterdir()] == [True, True]
-        assert len(run()) == 4
-        assert len(list(folder.iterdir())) == files_afterwards
+    with patched(Path, "open", room_for_two), pytest.raises(ScoreError, match="No space"):
+        list(export(takes, takes.usable, folder, Delivery()))
+    assert [file.stat().st_size > 100 for file in folder.iterdir()] == [True, True]
+    assert len(list(export(takes, takes.usable, folder, Delivery()))) == 4
+    assert len(list(folder.iterdir())) == 6
 
 
 REFUSALS = """
@@ -228,7 +215,7 @@ def test_with_the_hosts_cache_off_results_and_picks_are_the_same(comfy, tmp_path
     graph = search_graph("a fire crackling", method="Refine", takes=5)
     outputs, (wanted,) = capture(comfy, graph, audio=["audition", 0])
     (result,) = outputs["audition"]["score_takes"]
-    winner = result["takes"][result["variations"][0] - 1]
+    winner = max(result["takes"], key=lambda take: sum(take["parts"]))
     picked = change(change(graph, "audition", pick=pick_of(result, winner)), "mix", alpha=0.0)
     with start_comfy(tmp_path, "--cache-none") as forgetful:
         for run in (graph, picked):

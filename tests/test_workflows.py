@@ -167,8 +167,8 @@ def test_every_value_lands_in_its_own_widget_and_it_runs(name, frontend, comfy):
             node.update(class_type=SMALL_LOADERS[node["class_type"]], inputs={})
     assert values == VALUES[name]
     seed_controls = """app.rootGraph.nodes.flatMap((node) => node.widgets ?? [])
-        .filter((widget) => widget.name.startsWith('control_')).map((widget) => widget.value)"""
-    assert set(frontend.page.evaluate(seed_controls)) <= {"fixed"}
+        .filter((widget) => widget.name === 'seed').map((seed) => seed.linkedWidgets[0].value)"""
+    assert frontend.page.evaluate(seed_controls) == ["fixed"] * ("RankAudio" not in values)
 
     (file,) = [
         file
@@ -231,6 +231,23 @@ def test_typed_numbers_are_not_rounded(frontend):
     ]:
         frontend.set(kind, **{name: value})
         assert frontend.get(kind, name) == value
+
+
+@pytest.mark.parametrize("name", [name for name in VALUES if name != "Paper - Naive"])
+def test_the_prompt_alpha_and_panel_are_legible_in_a_1280_by_800_window(name):
+    workflow = json.loads((WORKFLOWS / f"{name}.json").read_text(encoding="utf-8"))
+    scale, offset = (workflow["extra"]["ds"][key] for key in ("scale", "offset"))
+    kinds = {"DescribeSound", "RankAudio", "CompositeReward", "AuditionTakes", "LoadRecordings"}
+    needed = [
+        node
+        for node in workflow["nodes"]
+        if node["type"].removeprefix("SCORE_") in kinds or node.get("title") == "Prompt"
+    ]
+    assert (scale >= 0.8, len(needed) >= 2) == (True, True)
+    for node in needed:
+        left, top = (scale * (at + by) for at, by in zip(node["pos"], offset, strict=True))
+        right, bottom = left + scale * node["size"][0], top + scale * node["size"][1]
+        assert (left > 56, top > 96, right < 1280, bottom < 745) == (True,) * 4, node["type"]
 
 
 @pytest.mark.parametrize("name", VALUES)

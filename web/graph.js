@@ -1,7 +1,7 @@
 // Finding nodes and sliders by the ids that the server uses, such as "12:5" inside a subgraph.
 
 /** @param {any} root @param {string} executionId */
-function nodeAt(root, executionId) {
+export function nodeAt(root, executionId) {
   let node;
   for (const id of executionId.split(":")) node = (node ? node.subgraph : root)?.getNodeById(id) ?? {};
   return node;
@@ -22,20 +22,42 @@ export function widgetOf(node, name) {
   return node.widgets?.find((/** @type {any} */ widget) => widget.name === name);
 }
 
+/** With those inside subgraphs. @param {any} root @returns {any[]} */
+export function allNodes(root) {
+  return [root, ...root.subgraphs.values()].flatMap((graph) => graph.nodes);
+}
+
 /**
- * The widget that decides a Composite Reward's α: its own, or that of a plain number wired to it.
+ * The widget that decides an input: the node's own, or that of a plain value wired to it.
  * Any other wire is known only to the server.
- * @param {any} root @param {string} slider @returns {{node: any, widget: any} | undefined}
+ * @param {any} node @param {string} name @returns {{node: any, widget: any} | undefined}
  */
-export function alphaControl(root, slider) {
-  let node = nodeAt(root, slider);
-  if (node.type !== "SCORE_CompositeReward") return undefined;
-  let widget = widgetOf(node, "alpha");
-  const slot = node.findInputSlot("alpha");
-  if (slot >= 0 && node.inputs[slot].link != null) {
-    node = node.getInputNode(slot);
-    const plain = ["PrimitiveFloat", "PrimitiveNode"].includes(node?.type) && node.inputs?.[0]?.link == null;
-    widget = plain ? node.widgets?.[0] : undefined;
-  }
-  return widget?.value >= 0 && widget.value <= 1 ? { node, widget } : undefined;
+export function controlOf(node, name) {
+  const slot = node.findInputSlot(name);
+  if (slot < 0 || !node.isInputConnected(slot)) return { node, widget: widgetOf(node, name) };
+  const source = node.getInputNode(slot);
+  const isPlain = source?.type?.startsWith("Primitive") && source.widgets?.length && !source.isInputConnected(0);
+  return isPlain ? { node: source, widget: source.widgets[0] } : undefined;
+}
+
+/** The Export Takes that a panel feeds, or else any. It may be muted. @param {any} root @param {any} panel */
+export function exportNodeOf(root, panel) {
+  const exports = allNodes(root).filter((node) => node.type === "SCORE_ExportTakes");
+  /** @param {any} node @param {number} depth @returns {boolean} */
+  const isFed = (node, depth = 8) => {
+    const slot = depth ? (node.inputs?.findIndex((/** @type {any} */ input) => ["SCORE_TAKES", "*"].includes(input.type)) ?? -1) : -1;
+    const source = slot >= 0 && node.isInputConnected(slot) ? node.getInputNode(slot) : null;
+    return source === panel || Boolean(source && isFed(source, depth - 1));
+  };
+  return exports.find((node) => isFed(node)) ?? exports[0];
+}
+
+/** Text that changes with any widget, wire or mode, apart from α. It is cheap enough to poll. @param {any} root */
+export function stateOf(root) {
+  const nodes = allNodes(root).map((node) => {
+    const widgets = (node.widgets ?? []).filter((/** @type {any} */ w) => w.serialize !== false && w.name !== "alpha");
+    const wired = (node.inputs ?? []).map((/** @type {any} */ _, /** @type {number} */ slot) => node.isInputConnected(slot) && node.getInputLink(slot)?.id);
+    return [node.id, node.mode, wired, widgets.map((/** @type {any} */ w) => (typeof w.value === "object" ? null : w.value))];
+  });
+  return JSON.stringify(nodes);
 }

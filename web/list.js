@@ -1,120 +1,176 @@
-// The ranked list: one row per take, with its waveform and raw scores.
+// The ranked list: one row per take, with its waveform and raw scores. Only rows near the view exist.
 
 import { button, html, setText, svg } from "./dom.js";
-import { marksOf } from "./ranking.js";
+import { labelOf, marksOf, titleOf } from "./ranking.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
- * @typedef {{play: (take: Take) => void, toggle: (take: Take) => void, pick: (take: Take) => void}} Actions
+ * @typedef {import("./ranking.js").Result} Result
+ *
+ * @typedef {object} Actions  By take id, since a take is sent anew each time more arrive.
+ * @property {(id: string) => void} play
+ * @property {(id: string) => void} toggle
+ * @property {(id: string) => void} pick
+ * @property {(id: string) => void} star
+ * @property {(id: string, event: DragEvent) => void} drag
+ * @property {(element: HTMLElement, id: string) => void} decorate
+ * @property {(id: string) => {isPicked: boolean, isStarred: boolean, variation: number}} stateOf
  */
 
 const ROW_HEIGHT = 32; // as in panel.css
 const SPARE_ROWS = 6;
 
-/** @param {number[]} peaks */
-function waveform(peaks) {
+/** @param {number[]} peaks @param {import("./ranking.js").Edit | null} edit */
+function waveform(peaks, edit) {
   const bars = peaks.map((peak, x) => `M${x + 0.5} ${-Math.max(peak, 3)}v${2 * Math.max(peak, 3)}`);
   const frame = { viewBox: `0 -100 ${peaks.length} 200`, preserveAspectRatio: "none" };
-  return html("div", { class: "score-wave" }, svg("svg", frame, svg("path", { d: bars.join("") })));
+  const attributes = { class: "score-wave", draggable: "true", title: "Click to play, or drag it into a folder" };
+  const wave = html("div", attributes, svg("svg", frame, svg("path", { d: bars.join("") })));
+  if (edit && edit.end - edit.start < 1) {
+    wave.append(html("div", { class: "score-region", style: `left: ${100 * edit.start}%; width: ${100 * (edit.end - edit.start)}%` }));
+  }
+  return wave;
 }
 
-/** @param {Take} take @param {import("./ranking.js").Result} result @param {boolean} evolved */
-function lineage(take, result, evolved) {
+/** Whether α steered which takes were made. @param {Result} result */
+export function isEvolved(result) {
+  return result.takes.some((take) => take.round > 0);
+}
+
+/** @param {Take} take @param {Result} result */
+function lineage(take, result) {
   if (take.round < 0) return "earlier run";
-  if (result.method === null) return take.seconds === null ? "" : `${take.seconds.toFixed(1)} s`;
-  if (!evolved) return "";
-  return take.round ? `round ${take.round}, from ${take.parent}` : "founder";
+  if (result.method === null) return take.rejection ? "" : `${take.seconds.toFixed(1)} s`;
+  return take.round ? `round ${take.round}${take.parent ? `, from ${take.parent}` : ""}` : "";
 }
 
 export class List {
   topRow = 0;
   rowsInView = 0;
+  isPointedAt = false;
+  /** By take id. @type {Map<string, HTMLElement>} */
+  rows = new Map();
+  /** As shown. @type {Take[]} */
+  order = [];
+  /** As ranked, with the rejected last. @type {Take[]} */
+  ranked = [];
+  /** @type {Map<string, number>} */
+  rewards = new Map();
 
-  /** @param {import("./ranking.js").Result} result @param {Actions} actions */
+  /** @param {Result} result @param {Actions} actions */
   constructor(result, actions) {
     this.result = result;
+    this.actions = actions;
     this.labels = [...new Set(result.terms.map((term) => term.label))];
-    this.evolved = result.takes.some((take) => take.round > 0); // so α steered which were made
     this.mixed = result.terms.length > 1;
-    /** @type {Map<Take, HTMLElement>} */
-    this.rows = new Map(result.takes.map((take) => [take, this.buildRow(take, actions)]));
-    /** @type {Take[]} */
-    this.order = [];
-    const headings = [...this.labels.map((label) => label.toUpperCase()), ...(this.mixed ? [result.byRank ? "rank" : "reward"] : [])];
+    const headings = [...this.labels.map((label) => label.toUpperCase()), ...(this.mixed ? [result.byRank ? "place" : "reward"] : [])];
     const header = html(
       "div",
       { class: "score-row score-header" },
-      html("span", { class: "score-name" }, result.method === null ? "clip" : "take"),
+      html("span", { class: "score-name" }, result.method === null ? "file" : "take"),
       html("span", { class: "score-wave" }),
       ...headings.map((heading) => html("span", { class: "score-number" }, heading)),
     );
     this.body = html("div", { role: "listbox", "aria-label": "Takes, best first" });
     this.element = html("div", { class: "score-list" }, header, this.body);
+    this.element.classList.toggle("score-named", result.method === null);
     this.element.addEventListener("scroll", () => this.followView());
+    this.element.addEventListener("pointerenter", () => (this.isPointedAt = true));
+    this.element.addEventListener("pointerleave", () => {
+      this.isPointedAt = false;
+      this.order = this.ranked;
+      this.render();
+    });
     new ResizeObserver(() => this.followView()).observe(this.element);
-    const noted = [...this.rows.values()].some((row) => row.querySelector("small")?.textContent);
-    this.element.classList.toggle("score-noted", noted);
-    this.element.classList.toggle("score-named", result.takes.some((take) => take.name));
   }
 
-  /** @param {Take} take @param {Actions} actions */
-  buildRow(take, actions) {
+  /** @param {Take} take */
+  buildRow(take) {
+    const { id } = take;
     const row = html("div", { class: "score-row", role: "option", "data-take": take.number });
-    const variation = this.result.variations.length > 1 ? this.result.variations.indexOf(take.number) + 1 : 0;
-    const notes = [...marksOf(take), lineage(take, this.result, this.evolved), variation ? `variation ${variation}` : ""].filter(Boolean).join(" · ");
-    const label = take.name ? `${take.number} · ${take.name}` : String(take.number);
-    const name = html("span", { class: "score-name", title: `${label}\n${notes}` }, html("b", {}, label), html("small", {}, notes));
+    const name = html("span", { class: "score-name" }, html("b", {}, labelOf(take)), html("small"));
     row.classList.toggle("score-weak", take.weakMatch);
     if (take.rejection) {
       row.classList.add("score-rejected");
       row.append(name, html("span", { class: "score-wave" }, `rejected: ${take.rejection}`));
       return row;
     }
-    const play = button("", `Play take ${take.number} (space)`, () => actions.toggle(take));
-    const pick = button("Pick", `Use take ${take.number} whatever α says (enter)`, () => actions.pick(take));
-    play.className = "score-play";
-    pick.className = "score-pick";
-    play.tabIndex = pick.tabIndex = -1; // the panel takes the keys
+    const buttons = {
+      play: button("", `Play ${titleOf(take)} (space)`, () => this.actions.toggle(id)),
+      star: button("", `Keep ${titleOf(take)} for good (S)`, () => this.actions.star(id)),
+      pick: button("", `Make ${titleOf(take)} the output, whatever α says (enter)`, () => this.actions.pick(id)),
+    };
+    // The panel takes the keys.
+    for (const [role, element] of Object.entries(buttons)) Object.assign(element, { className: `score-${role}`, tabIndex: -1 });
     const scores = this.labels.map((label) => html("span", { class: "score-number" }, take.scores[label].toFixed(label.startsWith("clap") ? 3 : 2)));
     const reward = this.mixed ? [html("span", { class: "score-number score-reward" })] : [];
-    row.append(play, name, waveform(take.waveform), ...scores, ...reward, pick);
-    row.addEventListener("click", () => actions.play(take));
+    row.append(buttons.play, name, waveform(take.waveform, this.result.edit), ...scores, ...reward, buttons.star, buttons.pick);
+    row.addEventListener("click", () => this.actions.play(id));
+    row.addEventListener("dragstart", (event) => this.actions.drag(id, event));
     return row;
   }
 
-  /** @param {import("./ranking.js").Ranked[]} ranked */
-  sort(ranked) {
-    for (const { take, reward } of this.mixed ? ranked : []) {
-      const cell = this.rows.get(take)?.querySelector(".score-reward");
-      if (cell) setText(cell, `${reward > 0 && !this.result.byRank ? "+" : ""}${reward.toFixed(this.result.byRank ? 1 : 2)}`);
+  /** @param {HTMLElement} row @param {Take} take */
+  fillRow(row, take) {
+    const { isPicked, isStarred, variation } = this.actions.stateOf(take.id);
+    const notes = [variation ? `variation ${variation}` : "", ...marksOf(take), lineage(take, this.result)].filter(Boolean).join(" · ");
+    const texts = { small: notes, ".score-reward": this.rewardText(take), ".score-pick": isPicked ? "Picked" : "Pick", ".score-star": isStarred ? "★" : "☆" };
+    for (const [selector, text] of Object.entries(texts)) {
+      const part = row.querySelector(selector);
+      if (part) setText(part, text);
     }
-    this.order = [...ranked.map((entry) => entry.take), ...this.result.takes.filter((take) => take.rejection)];
+    if (notes) this.element.classList.add("score-noted");
+    row.querySelector(".score-name")?.setAttribute("title", `${labelOf(take)}\n${notes}`);
+    row.querySelector(".score-star")?.setAttribute("aria-pressed", String(isStarred));
+    this.actions.decorate(row, take.id);
+    row.ariaSelected = String(row.classList.contains("score-cursor"));
+  }
+
+  /** Rank aggregation counts up from the worst take, while people count places from the best. @param {Take} take */
+  rewardText(take) {
+    const reward = this.rewards.get(take.id) ?? 0;
+    return this.result.byRank ? (this.rewards.size + 1 - reward).toFixed(1) : `${reward > 0 ? "+" : ""}${reward.toFixed(2)}`;
+  }
+
+  /**
+   * @param {Result} result @param {import("./ranking.js").Ranked[]} ranked
+   * @param {boolean} isArrival  New takes then wait at the end while the pointer is on the list.
+   */
+  sort(result, ranked, isArrival) {
+    this.result = result;
+    this.rewards = new Map(ranked.map(({ take, reward }) => [take.id, reward]));
+    this.ranked = [...ranked.map((entry) => entry.take), ...result.takes.filter((take) => take.rejection)];
+    const places = new Map(isArrival && this.isPointedAt ? this.order.map((take, place) => [take.id, place]) : []);
+    const placeOf = (/** @type {Take} */ take) => places.get(take.id) ?? places.size;
+    this.order = places.size ? [...this.ranked].sort((a, b) => placeOf(a) - placeOf(b)) : this.ranked;
+  }
+
+  /** Padding stands in for the rows that are out of view. */
+  render() {
+    const first = Math.max(0, this.topRow - SPARE_ROWS);
+    const near = this.order.slice(first, this.topRow + this.rowsInView + SPARE_ROWS);
+    const rows = new Map(near.map((take) => [take.id, this.rows.get(take.id) ?? this.buildRow(take)]));
+    for (const [id, row] of this.rows) if (!rows.has(id)) row.remove();
+    this.rows = rows;
     let expected = this.body.firstElementChild;
-    for (const take of this.order) {
-      const row = /** @type {HTMLElement} */ (this.rows.get(take));
+    for (const take of near) {
+      const row = /** @type {HTMLElement} */ (rows.get(take.id));
+      this.fillRow(row, take);
       if (row === expected) expected = row.nextElementSibling;
       else this.body.insertBefore(row, expected);
     }
-    this.showNearView();
-  }
-
-  /** Only the rows near the view are laid out; padding stands in for the rest. */
-  showNearView() {
-    const first = Math.max(0, this.topRow - SPARE_ROWS);
-    const end = Math.min(this.order.length, this.topRow + this.rowsInView + SPARE_ROWS);
-    this.order.forEach((take, index) => this.rows.get(take)?.toggleAttribute("hidden", index < first || index >= end));
-    this.body.style.padding = `${first * ROW_HEIGHT}px 0 ${Math.max(0, this.order.length - end) * ROW_HEIGHT}px`;
+    this.body.style.padding = `${first * ROW_HEIGHT}px 0 ${Math.max(0, this.order.length - first - near.length) * ROW_HEIGHT}px`;
   }
 
   followView() {
     this.topRow = Math.floor(this.element.scrollTop / ROW_HEIGHT);
     this.rowsInView = Math.ceil(this.element.clientHeight / ROW_HEIGHT);
-    this.showNearView();
+    this.render();
   }
 
-  /** Scrolls the list alone; scrollIntoView would move the canvas too. @param {Take} take */
-  reveal(take) {
-    const top = this.order.indexOf(take) * ROW_HEIGHT;
+  /** Scrolls the list alone; scrollIntoView would move the canvas too. @param {string} id */
+  reveal(id) {
+    const top = this.order.findIndex((take) => take.id === id) * ROW_HEIGHT;
     const lowest = this.body.offsetTop + top + ROW_HEIGHT - this.element.clientHeight;
     this.element.scrollTop = Math.min(Math.max(this.element.scrollTop, lowest), top);
   }

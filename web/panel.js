@@ -1,26 +1,17 @@
-// The audition panel: a plot, a strip per α and a list, kept in step with its surroundings.
+// The audition panel: a plot, a strip per α and a list, kept in step with its desk.
 
 import { button, html, setText } from "./dom.js";
-import { List } from "./list.js";
+import { History } from "./history.js";
+import { isEvolved, List } from "./list.js";
+import { isStale, Notices, noticesOf } from "./notices.js";
 import { Plot } from "./plot.js";
-import { alphasOf, bestByRound, rank } from "./ranking.js";
+import { alphasOf, bestByRound, labelOf, rank, titleOf } from "./ranking.js";
 import { Strip } from "./strip.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
  * @typedef {import("./ranking.js").Result} Result
- * @typedef {{version: number, take: string, sound: string, search?: string | null, holds?: boolean}} Pick  As in score_audio/takes/picks.py.
- *
- * @typedef {object} Surroundings  All that the panel knows of the graph.
- * @property {() => Result | undefined} result
- * @property {(slider: string) => {value: number} | undefined} slider  Undefined if out of reach.
- * @property {(slider: string, alpha: number) => void} setAlpha
- * @property {() => Pick | null} pick
- * @property {(pick: Pick | null) => void} setPick  In the workflow and in the take store.
- * @property {() => void} run
  */
-
-export const PICK_VERSION = 2;
 
 // Okabe and Ito's palette, which colour-blind people can tell apart.
 const COLOURS = ["#56b4e9", "#e69f00", "#2bb88f", "#cc79a7", "#d8c92f", "#f07b3c", "#8f9bff"];
@@ -30,157 +21,211 @@ export class Panel {
   result;
   /** @type {{plot: Plot, list: List, strips: Strip[]} | undefined} */
   parts;
-  /** @type {Take | undefined} */
+  /** @type {Map<string, Take>} */
+  takes = new Map();
+  /** @type {import("./ranking.js").Alphas} */
+  alphas = new Map();
+  /** The id of the take that was last played. @type {string | undefined} */
   cursor;
-  /** @type {Map<Take, string>} */
+  /** Of the takes that win at some α, by id. @type {Map<string, string>} */
   colours = new Map();
+  /** What each mark is on, by take id. @type {Record<string, (string | undefined | null)[]>} */
+  marks = {};
+  /** @type {string[]} */
+  variations = [];
   shown = { order: "", marks: "" };
 
-  /** @param {Surroundings} surroundings @param {import("./player.js").Player} player */
-  constructor(surroundings, player) {
-    this.surroundings = surroundings;
+  /** @param {import("./desk.js").Desk} desk @param {import("./player.js").Player} player */
+  constructor(desk, player) {
+    this.desk = desk;
     this.player = player;
     this.title = html("span", { class: "score-title" });
     this.output = html("b", { class: "score-output" });
-    this.clear = button("Clear pick", "Go back to the winner", () => surroundings.setPick(null));
-    this.again = button("Search again", "Run a new search at this α. Your pick is kept.", () => this.searchAgain());
+    this.told = html("span", { class: "score-told", role: "status" });
+    this.buttons = {
+      history: button("History", "Earlier searches, with their starred takes", () => this.toggleHistory()),
+      clear: button("Clear pick", "Go back to the winner. The take stays starred.", () => (desk.pick = null)),
+      save: button("", "Save the take that you are hearing, with the settings of Export Takes", () => this.current && desk.save([this.current], this.alphas)),
+      starred: button("", "Save the starred takes of this search", () => desk.save(this.starred, this.alphas)),
+      download: button("Download", "Download the take that you are hearing", () => this.current && desk.download(this.current, this.alphas)),
+      original: button("Original", "Switch between the edit and your original as it plays (O)", () => this.compare()),
+    };
+    const { history, clear, save, starred, download, original } = this.buttons;
+    save.classList.add("score-save");
     this.body = html("div", { class: "score-body" });
     this.rise = html("div", { class: "score-rise" });
-    this.notice = html("span", { role: "status" });
-    this.footer = html("div", { class: "score-notice" }, this.notice, this.again);
-    this.remarks = html("div", { class: "score-remarks", role: "note" });
-    const header = html("div", { class: "score-top" }, this.title, this.output, this.clear);
-    const frame = html("div", { class: "score-frame" }, header, this.remarks, this.body, this.footer);
+    this.tools = html("div", { class: "score-tools" }, original, save, starred, download, this.told);
+    this.notices = new Notices();
+    this.history = new History((search) => {
+      desk.browse(search);
+      this.toggleHistory();
+    });
+    const header = html("div", { class: "score-top" }, history, this.title, this.output, clear);
+    const frame = html("div", { class: "score-frame" }, header, this.body, this.history.element, this.notices.element, this.tools);
     this.element = html("div", { class: "score-panel", tabindex: 0, "data-capture-wheel": "true" }, frame);
     this.element.addEventListener("keydown", (event) => this.onKey(event));
     this.element.addEventListener("pointerdown", (event) => {
       if (event.button === 0) event.stopPropagation(); // or the node would be dragged
     });
-    this.element.addEventListener("click", () => this.element.focus({ preventScroll: true }), true);
+    this.element.addEventListener("click", (event) => event.target === this.history.filter || this.element.focus({ preventScroll: true }), true);
     this.build();
+  }
+
+  /** What Save acts on: the take that was last played, or else the one that a run would give. */
+  get current() {
+    return this.takes.get(this.cursor ?? "") ?? this.desk.picked ?? this.parts?.list.ranked[0];
+  }
+
+  get starred() {
+    return this.parts?.list.ranked.filter((take) => this.desk.stars.has(take.id)) ?? [];
   }
 
   /** Call on every frame: it redraws only what has changed. */
   refresh() {
-    const result = this.surroundings.result();
-    if (result !== this.result) {
-      this.result = result;
-      this.build();
-    }
-    const sliders = [...(result ? alphasOf(result) : [])].map(([slider, ran]) => {
-      const live = this.surroundings.slider(slider)?.value;
+    const { desk, player } = this;
+    const playing = player.playing(this);
+    desk.poll(Boolean(playing || this.parts?.list.isPointedAt));
+    const isNew = desk.result !== this.result;
+    if (isNew) this.take(desk.result);
+    const sliders = [...(this.result ? alphasOf(this.result) : [])].map(([slider, ran]) => {
+      const live = desk.alpha(slider, ran);
       return { slider, alpha: live ?? ran, movable: live !== undefined, moved: (live ?? ran) !== ran };
     });
-    const order = JSON.stringify(sliders);
-    if (order !== this.shown.order) this.reorder(sliders);
-    const playing = this.player.playing(this);
-    const marks = JSON.stringify([order, this.surroundings.pick(), playing, this.cursor?.id, this.player.failed(this)]);
-    if (marks !== this.shown.marks) this.mark(playing, sliders.some((slider) => slider.moved));
+    const order = JSON.stringify(sliders.map(({ slider, alpha, movable }) => [slider, alpha, movable]));
+    if (isNew || order !== this.shown.order) this.reorder(sliders, isNew, isNew && order === this.shown.order);
+    this.variations = desk.variationsFrom(desk.picked ?? this.parts?.list.ranked[0], this.alphas);
+    const isOriginal = Boolean(playing && player.isOriginal);
+    const marks = JSON.stringify([order, desk.pick, desk.isBypassed, playing, isOriginal, this.cursor, [...desk.stars], this.variations, desk.told]);
+    if (isNew || marks !== this.shown.marks) this.mark(playing, isOriginal);
     this.shown = { order, marks };
-    if (playing && this.cursor) this.parts?.list.rows.get(this.cursor)?.style.setProperty("--played", `${100 * this.player.progress}%`);
+    this.notices.show(noticesOf(desk, sliders.some((slider) => slider.moved)));
+    this.element.classList.toggle("score-stale", isStale(desk));
+    if (playing) {
+      const played = player.progress(this.takes.get(playing)?.seconds ?? 0, this.result?.edit?.offset ?? 0);
+      this.parts?.list.rows.get(playing)?.style.setProperty("--played", `${100 * played}%`);
+    }
+  }
+
+  /** More takes of the same search leave playback and the view as they are. @param {Result | undefined} result */
+  take(result) {
+    const isSame = result && result.search === this.result?.search && String([...alphasOf(result).keys()]) === String([...this.alphas.keys()]);
+    this.result = result;
+    this.takes = new Map(result?.takes.map((take) => [take.id, take]));
+    if (isSame) this.parts?.strips.forEach((strip) => strip.update(result));
+    else this.build();
   }
 
   build() {
-    const { result } = this;
+    const { result, desk } = this;
     this.player.stop(this);
-    this.shown = { order: "", marks: "" };
     this.cursor = this.parts = undefined;
+    this.marks = {};
     this.colours.clear();
     this.title.title = result?.prompt ?? "";
     setText(this.title, result?.prompt ?? "");
-    this.remarks.replaceChildren(...(result?.remarks ?? []).map((remark) => html("div", {}, remark)));
     if (!result) {
       this.body.replaceChildren(html("div", { class: "score-empty" }, "Run the workflow to hear its takes."));
       return;
     }
-    const plot = new Plot(result, (take) => this.play(take));
+    /** @template {unknown[]} More @param {(take: Take, ...more: More) => void} act @returns {(id: string, ...more: More) => void} */
+    const byId = (act) => (id, ...more) => act(/** @type {Take} */ (this.takes.get(id)), ...more);
+    const plot = new Plot(byId((take) => this.play(take)));
     const list = new List(result, {
-      play: (take) => this.play(take),
-      toggle: (take) => this.toggle(take),
-      pick: (take) => this.togglePick(take),
+      play: byId((take) => this.play(take)),
+      toggle: byId((take) => this.toggle(take)),
+      pick: byId((take) => desk.togglePick(take)),
+      star: byId((take) => desk.star(take)),
+      drag: byId((take, /** @type {DragEvent} */ event) => desk.drag(take, this.alphas, event)),
+      decorate: (element, id) => this.decorate(element, id),
+      stateOf: (id) => ({ isPicked: id === this.marks.picked?.[0], isStarred: desk.stars.has(id), variation: this.variations.indexOf(id) + 1 }),
     });
-    const strips = [...alphasOf(result).keys()].map(
-      (slider) => new Strip(result, slider, (alpha) => this.surroundings.setAlpha(slider, alpha)),
-    );
+    const strips = [...alphasOf(result).keys()].map((slider) => new Strip(result, slider, (alpha) => desk.setAlpha(slider, alpha)));
     this.parts = { plot, list, strips };
     const map = html("div", { class: "score-map" }, plot.element, ...strips.map((strip) => strip.element), this.rise);
     this.body.replaceChildren(map, list.element);
   }
 
-  /** @param {{slider: string, alpha: number, movable: boolean}[]} sliders */
-  reorder(sliders) {
+  /** @param {{slider: string, alpha: number, movable: boolean}[]} sliders @param {boolean} isNew @param {boolean} isArrival  With no α moved. */
+  reorder(sliders, isNew, isArrival) {
     const { result, parts } = this;
     if (!result || !parts) return;
-    const alphas = new Map(sliders.map(({ slider, alpha }) => [slider, alpha]));
+    const alphas = (this.alphas = new Map(sliders.map(({ slider, alpha }) => [slider, alpha])));
     const ranked = rank(result, alphas);
-    parts.list.sort(ranked);
-    parts.plot.place(alphas);
-    const contenders = new Set([ranked[0].take]);
-    parts.strips.forEach((strip, index) => {
-      const winners = strip.winners(alphas);
-      for (const { take } of winners) contenders.add(take);
-      strip.show(winners, sliders[index].alpha, sliders[index].movable, (take) => this.colourOf(take));
-    });
-    this.forEachElement((element, take) => {
-      element.classList.toggle("score-winner", take === ranked[0].take);
-      element.classList.toggle("score-contender", contenders.has(take));
-      if (contenders.has(take)) element.style.setProperty("--take", this.colourOf(take));
-    });
-    const rise = parts.list.evolved ? bestByRound(ranked) : [];
-    const steps = rise.map((reward) => reward.toFixed(2));
+    parts.list.sort(result, ranked, isArrival);
+    if (isNew) parts.plot.update(ranked.map((entry) => entry.take));
+    if (isNew || result.terms.length > 2) parts.plot.place(result, alphas);
+    const winners = parts.strips.map((strip) => strip.winners(alphas));
+    const contenders = [ranked[0], ...winners.flat()].map(({ take }) => take.id);
+    this.colour(contenders);
+    parts.strips.forEach((strip, i) => strip.show(winners[i], sliders[i].alpha, sliders[i].movable, (take) => this.colours.get(take.id) ?? ""));
+    this.setMarks({ winner: [ranked[0].take.id], contender: contenders });
+    const steps = isEvolved(result) && !result.byRank ? bestByRound(ranked).map((reward) => reward.toFixed(2)) : [];
     const told = steps.length > 4 ? `over ${steps.length - 1} rounds: ${steps[0]} → ${steps.at(-1)}` : `by round: ${steps.join(" → ")}`;
     setText(this.rise, steps.length ? `Best reward ${told}` : "");
   }
 
-  /** @param {string | null} playing @param {boolean} alphaMoved */
-  mark(playing, alphaMoved) {
-    const { result } = this;
-    const pick = this.surroundings.pick();
-    const picked = pick?.sound === result?.sound ? result?.takes.find((take) => take.id === pick?.take) : undefined;
-    this.forEachElement((element, take) => {
-      element.classList.toggle("score-picked", take === picked);
-      element.classList.toggle("score-playing", take.id === playing);
-      element.classList.toggle("score-cursor", take === this.cursor);
-    });
-    for (const [take, row] of this.parts?.list.rows ?? []) {
-      row.ariaSelected = String(take === this.cursor);
-      const label = row.querySelector(".score-pick");
-      if (label) setText(label, take === picked ? "Picked" : "Pick");
+  /** A take keeps its colour for as long as it wins somewhere. @param {string[]} contenders */
+  colour(contenders) {
+    this.colours = new Map([...this.colours].filter(([id]) => contenders.includes(id)));
+    for (const id of contenders.filter((each) => !this.colours.has(each))) {
+      const used = [...this.colours.values()];
+      if (!this.colours.has(id)) this.colours.set(id, COLOURS.find((colour) => !used.includes(colour)) ?? COLOURS[used.length % COLOURS.length]);
     }
-    const winner = this.parts?.list.order[0];
-    setText(this.output, picked ? `Picked: ${picked.number}` : pick ? "A take is picked" : winner ? `Winner: ${winner.number}` : "");
-    this.clear.hidden = !pick;
-
-    const stale = this.parts?.list.evolved && (alphaMoved || result?.recalled);
-    const waiting = !result && Boolean(pick?.holds && pick.search);
-    let notice = "";
-    if (this.player.failed(this)) notice = "This preview is gone. Change a setting and run again, or restart ComfyUI.";
-    else if (result?.dropped && !pick) notice = "Your pick was dropped: the prompt, the settings or the audio changed.";
-    else if (waiting) notice = "Run brings back your pick and the takes beside it, without a search.";
-    else if (stale) notice = "These takes evolved under another α. A new run may find better.";
-    else if (alphaMoved && result && result.variations.length > 1) notice = "The variations are chosen again on the next run.";
-    setText(this.notice, notice);
-    this.footer.hidden = !notice;
-    this.again.hidden = !(waiting || stale);
   }
 
-  /** @param {(element: HTMLElement, take: Take) => void} visit */
-  forEachElement(visit) {
-    this.parts?.plot.points.forEach(visit);
-    this.parts?.list.rows.forEach(visit);
+  /** Only the points that gain or lose a mark are touched. @param {Panel["marks"]} marks */
+  setMarks(marks) {
+    const touched = Object.entries(marks).flatMap(([name, ids]) => [...ids, ...(this.marks[name] ?? [])]);
+    Object.assign(this.marks, marks);
+    for (const id of new Set(touched)) {
+      const point = id && this.parts?.plot.points.get(id);
+      if (point) this.decorate(point, id);
+    }
   }
 
-  /** A take keeps its colour however the sliders move. @param {Take} take */
-  colourOf(take) {
-    if (!this.colours.has(take)) this.colours.set(take, COLOURS[this.colours.size % COLOURS.length]);
-    return /** @type {string} */ (this.colours.get(take));
+  /** @param {HTMLElement} element  A take's row or point. @param {string} id */
+  decorate(element, id) {
+    for (const [name, ids] of Object.entries(this.marks)) element.classList.toggle(`score-${name}`, ids.includes(id));
+    element.style.setProperty("--take", this.colours.get(id) ?? "");
+  }
+
+  /** @param {string | null} playing @param {boolean} isOriginal */
+  mark(playing, isOriginal) {
+    const { desk, buttons, current, starred } = this;
+    const { pick, picked } = desk;
+    this.setMarks({ picked: [picked?.id], playing: [playing], cursor: [this.cursor] });
+    this.parts?.list.render();
+    const winner = this.parts?.list.ranked[0];
+    const output = picked ? `Picked: ${labelOf(picked)}` : pick ? "Picked elsewhere" : winner ? `Winner: ${labelOf(winner)}` : "";
+    setText(this.output, desk.isBypassed ? "Not in use" : output);
+    setText(buttons.save, current ? `Save ${titleOf(current)}` : "");
+    setText(buttons.starred, `Save ${starred.length} starred`);
+    setText(this.told, desk.told.text);
+    this.told.classList.toggle("score-failed", desk.told.failed);
+    buttons.clear.hidden = !pick;
+    buttons.save.hidden = buttons.download.hidden = !current;
+    buttons.starred.hidden = !starred.length;
+    buttons.original.hidden = !this.result?.edit;
+    buttons.original.ariaPressed = String(isOriginal);
+    this.element.classList.toggle("score-original", isOriginal);
+  }
+
+  toggleHistory() {
+    const isOpening = this.history.element.hidden === true;
+    this.history.element.hidden = !isOpening;
+    this.body.hidden = isOpening;
+    this.buttons.history.ariaPressed = String(isOpening);
+    if (isOpening) this.desk.attempt(async () => this.history.show(await this.desk.server.searches(), this.result?.search));
   }
 
   /** @param {Take} take */
-  play(take) {
-    this.cursor = take;
-    this.parts?.list.reveal(take);
-    this.player.play(this, take);
+  play(take, original = false) {
+    const { result, desk } = this;
+    if (!result || take.rejection) return;
+    this.cursor = take.id;
+    this.parts?.list.reveal(take.id);
+    const urls = (result.edit ? [false, true] : [false]).map((side) => desk.server.audioUrl(result.search, take.id, side));
+    this.player.play(this, take.id, { urls, loopRate: result.edit?.loopRate ?? null, onError: (error) => desk.fail(error) }, original);
   }
 
   /** @param {Take} take */
@@ -189,29 +234,23 @@ export class Panel {
     else this.play(take);
   }
 
-  /** @param {Take} take */
-  togglePick(take) {
-    if (!this.result || take.rejection) return;
-    const { sound, search } = this.result;
-    const already = this.surroundings.pick()?.take === take.id;
-    this.surroundings.setPick(already ? null : { version: PICK_VERSION, take: take.id, sound, search, holds: true });
-  }
-
-  searchAgain() {
-    const pick = this.surroundings.pick();
-    if (pick) this.surroundings.setPick({ ...pick, holds: false });
-    this.surroundings.run();
+  compare() {
+    if (!this.result?.edit || !this.current) return;
+    if (this.player.playing(this)) this.player.compare(!this.player.isOriginal);
+    else this.play(this.current, true);
   }
 
   /** @param {KeyboardEvent} event */
   onKey(event) {
-    const order = this.parts?.list.order;
-    if (!order || event.target !== this.element || event.ctrlKey || event.metaKey || event.altKey) return;
+    const { current } = this;
+    if (!current || this.body.hidden || event.target !== this.element || event.ctrlKey || event.metaKey || event.altKey) return;
+    const order = this.parts?.list.order ?? [];
     const step = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
-    const current = this.cursor ?? order[0];
-    if (step) this.play(this.cursor ? (order[order.indexOf(current) + step] ?? current) : current);
+    if (step) this.play(this.cursor ? (order[order.indexOf(current) + step] ?? current) : order[0]);
     else if (event.key === " ") this.toggle(current);
-    else if (event.key === "Enter") this.togglePick(current);
+    else if (event.key === "Enter") this.desk.togglePick(current);
+    else if (event.key.toLowerCase() === "s") this.desk.star(current);
+    else if (event.key.toLowerCase() === "o") this.compare();
     else return;
     event.preventDefault();
     event.stopPropagation(); // the canvas has its own uses for these keys

@@ -1,86 +1,145 @@
 // The one player that all panels share, so that only one take plays at a time.
 
-/** Repeats a file sample for sample. An audio element leaves a gap each time round. */
-class Loop {
-  /** @type {AudioContext | undefined} */
-  static context;
-  paused = false;
-  /** @type {unknown} */
-  error = null;
-  duration = 0;
-  startedAt = 0;
+const FADE_SECONDS = 0.01;
+const BEFORE_JOIN_SECONDS = 2;
+const LONGEST_PRELOADED_SECONDS = 60;
 
-  /** @param {string} url @param {number} sampleRate */
-  constructor(url, sampleRate) {
-    this.context = Loop.context ??= new AudioContext();
-    this.source = new AudioBufferSourceNode(this.context, { loop: true });
-    this.start(url, sampleRate).catch((error) => (this.error = error));
+/** @type {AudioContext | undefined} */
+let sharedContext;
+
+/** @param {string} url */
+async function fetched(url) {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(await response.text());
+  return response;
+}
+
+/** Plays an edit, and switches to its original in place. Unlike an audio element, it loops with no gap. */
+class Comparison {
+  paused = false;
+  startedAt = 0;
+  duration = 0;
+  /** @type {Map<string, Promise<AudioBuffer>>} */
+  buffers = new Map();
+  /** @type {{source: AudioBufferSourceNode, fader: GainNode} | undefined} */
+  voice;
+
+  /** @param {string[]} urls  The result's, then the original's. @param {number | null} loopRate @param {(error: Error) => void} onError */
+  constructor(urls, loopRate, onError) {
+    this.context = sharedContext ??= new AudioContext();
+    this.urls = urls;
+    this.loopRate = loopRate;
+    this.onError = onError;
+    this.wanted = "";
   }
 
-  /** @param {string} url @param {number} sampleRate */
-  async start(url, sampleRate) {
-    const bytes = await (await fetch(url)).arrayBuffer();
-    // Decoded at its own rate, since resampling the file would put a click at its ends.
-    this.source.buffer = await new OfflineAudioContext(1, 1, sampleRate).decodeAudioData(bytes);
-    await this.context.resume();
-    if (this.paused) return;
-    this.duration = this.source.buffer.duration;
-    this.startedAt = this.context.currentTime;
-    this.source.connect(this.context.destination);
-    this.source.start();
+  /** A loop is decoded at its own rate, since resampling would put a click at its ends. @param {string} url */
+  buffer(url) {
+    const decode = async () => {
+      const decoder = this.loopRate ? new OfflineAudioContext(1, 1, this.loopRate) : this.context;
+      return decoder.decodeAudioData(await (await fetched(url)).arrayBuffer());
+    };
+    const buffer = this.buffers.get(url) ?? decode();
+    this.buffers.set(url, buffer);
+    return buffer;
+  }
+
+  /** @param {boolean} original */
+  async hear(original) {
+    const url = (this.wanted = this.urls[Number(original)]);
+    try {
+      const [buffer] = await Promise.all([this.buffer(url), this.context.resume()]);
+      if (this.paused || url !== this.wanted) return;
+      this.start(buffer);
+      if (buffer.duration < LONGEST_PRELOADED_SECONDS) await Promise.allSettled(this.urls.map((other) => this.buffer(other)));
+    } catch (error) {
+      if (!this.paused) this.onError(/** @type {Error} */ (error));
+      this.pause();
+    }
+  }
+
+  /** @param {AudioBuffer} buffer */
+  start(buffer) {
+    const { context } = this;
+    const [now, isSwitch] = [context.currentTime, Boolean(this.voice)];
+    if (!isSwitch) {
+      this.duration = buffer.duration;
+      this.startedAt = now - (this.loopRate ? Math.max(buffer.duration / 2, buffer.duration - BEFORE_JOIN_SECONDS) : 0);
+    }
+    this.fadeOut();
+    const source = new AudioBufferSourceNode(context, { buffer, loop: Boolean(this.loopRate) });
+    const fader = new GainNode(context);
+    if (isSwitch) fader.gain.setValueAtTime(0, now).linearRampToValueAtTime(1, now + FADE_SECONDS);
+    source.connect(fader).connect(context.destination);
+    source.addEventListener("ended", () => (this.paused ||= this.voice?.source === source));
+    source.start(now, this.currentTime);
+    this.voice = { source, fader };
+  }
+
+  fadeOut() {
+    const now = this.context.currentTime;
+    this.voice?.fader.gain.setValueAtTime(1, now).linearRampToValueAtTime(0, now + FADE_SECONDS);
+    this.voice?.source.stop(now + FADE_SECONDS);
   }
 
   get currentTime() {
-    return (this.context.currentTime - this.startedAt) % this.duration;
+    const elapsed = this.duration ? this.context.currentTime - this.startedAt : 0;
+    return this.loopRate && this.duration ? elapsed % this.duration : elapsed;
   }
 
   pause() {
-    if (this.duration && !this.paused) this.source.stop();
+    if (!this.paused) this.fadeOut();
     this.paused = true;
   }
 }
 
 export class Player {
   element = new Audio();
-  /** @type {HTMLAudioElement | Loop} */
+  /** @type {HTMLAudioElement | Comparison} */
   audio = this.element;
   /** @type {object | null} */
   owner = null;
   /** @type {string | null} */
   takeId = null;
-
-  /** @param {(file: string) => string} urlOf */
-  constructor(urlOf) {
-    this.urlOf = urlOf;
-  }
+  isOriginal = false;
 
   /** The id of the take that `owner` is playing, if any. @param {object} owner */
   playing(owner) {
-    return owner === this.owner && !this.audio.paused && !this.audio.error ? this.takeId : null;
+    return owner === this.owner && !this.audio.paused ? this.takeId : null;
   }
 
-  /** @param {object} owner */
-  failed(owner) {
-    return owner === this.owner && this.audio.error !== null;
+  /** From 0 to 1 along a take's waveform. @param {number} seconds  Its length. @param {number} offset  Where it begins. */
+  progress(seconds, offset) {
+    const time = this.audio.currentTime - offset;
+    return Math.min(1, (offset < 0 ? time % this.audio.duration : time) / seconds || 0);
   }
 
-  get progress() {
-    return this.audio.currentTime / this.audio.duration || 0;
-  }
-
-  /** @param {object} owner @param {import("./ranking.js").Take} take */
-  play(owner, take) {
-    if (!take.file) return this.stop(owner);
+  /**
+   * @param {object} owner @param {string} takeId
+   * @param {{urls: string[], loopRate: number | null, onError: (error: Error) => void}} what  A second URL is an edit's original.
+   */
+  play(owner, takeId, { urls, loopRate, onError }, original = false) {
     this.audio.pause();
-    this.owner = owner;
-    this.takeId = take.id;
-    if (take.loopRate) {
-      this.audio = new Loop(this.urlOf(take.file), take.loopRate);
+    Object.assign(this, { owner, takeId });
+    if (urls.length > 1) {
+      this.audio = new Comparison(urls, loopRate, onError);
+      this.compare(original);
       return;
     }
+    this.isOriginal = false;
     this.audio = this.element;
-    this.element.src = this.urlOf(take.file);
-    this.element.play().catch(() => {}); // the next take interrupted it, or `failed` tells
+    this.element.src = urls[0];
+    this.element.onerror = () => {
+      this.element.pause();
+      fetched(urls[0]).then(() => onError(new Error("The browser could not play this take.")), onError);
+    };
+    this.element.play().catch(() => {}); // the next take interrupted it, or `onerror` tells
+  }
+
+  /** @param {boolean} original */
+  compare(original) {
+    this.isOriginal = original;
+    if (this.audio instanceof Comparison) this.audio.hear(original);
   }
 
   /** @param {object} owner */

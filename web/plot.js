@@ -1,7 +1,7 @@
 // One point per take: prompt match against quality.
 
 import { html, setText } from "./dom.js";
-import { alphasOf, marksOf, sideName, weightOf } from "./ranking.js";
+import { alphasOf, marksOf, sideName, titleOf, weightOf } from "./ranking.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
@@ -34,35 +34,54 @@ function axes(result, alphas) {
 
 const MEANINGS = { CLAP: "prompt match (CLAP)", PQ: "quality (PQ)" };
 
+const MOST_POINTS = 2000;
+
 export class Plot {
-  /** @param {import("./ranking.js").Result} result @param {(take: Take) => void} onPlay */
-  constructor(result, onPlay) {
-    this.result = result;
-    /** @type {Map<Take, HTMLElement>} */
-    this.points = new Map();
-    for (const take of result.takes.filter((take) => !take.rejection)) {
-      const scores = Object.entries(take.scores).map(([label, score]) => `${label.toUpperCase()} ${score.toFixed(3)}`);
-      const title = `Take ${take.number}: ${[...scores, ...marksOf(take)].join(", ")}`;
-      const point = html("div", { class: "score-point", "data-take": take.number, title });
-      point.classList.toggle("score-weak", take.weakMatch);
-      point.addEventListener("click", () => onPlay(take));
-      this.points.set(take, point);
-    }
+  /** By take id. @type {Map<string, HTMLElement>} */
+  points = new Map();
+  /** @type {Take[]} */
+  takes = [];
+
+  /** @param {(id: string) => void} onPlay */
+  constructor(onPlay) {
+    this.onPlay = onPlay;
     this.labels = ["x", "y"].map((axis) => html("div", { class: `score-axis score-axis-${axis}` }, html("span"), html("span"), html("span")));
-    const field = html("div", { class: "score-field" }, html("div", {}, ...this.points.values()));
-    this.element = html("div", { class: "score-plot" }, field, ...this.labels);
+    this.field = html("div");
+    this.element = html("div", { class: "score-plot" }, html("div", { class: "score-field" }, this.field), ...this.labels);
   }
 
-  /** @param {import("./ranking.js").Alphas} alphas */
-  place(alphas) {
-    axes(this.result, alphas).forEach((axis, index) => {
-      const values = [...this.points.keys()].map(axis.of);
+  /** Of a large library, only the best are drawn. @param {Take[]} bestFirst */
+  update(bestFirst) {
+    this.takes = bestFirst.slice(0, MOST_POINTS);
+    const ids = new Set(this.takes.map((take) => take.id));
+    for (const [id, point] of this.points) {
+      if (ids.has(id)) continue;
+      point.remove();
+      this.points.delete(id);
+    }
+    for (const take of this.takes) if (!this.points.has(take.id)) this.points.set(take.id, this.field.appendChild(this.buildPoint(take)));
+  }
+
+  /** @param {Take} take */
+  buildPoint(take) {
+    const scores = Object.entries(take.scores).map(([label, score]) => `${label.toUpperCase()} ${score.toFixed(3)}`);
+    const title = `${titleOf(take)}: ${[...scores, ...marksOf(take)].join(", ")}`;
+    const point = html("div", { class: "score-point", "data-take": take.number, "data-label": take.name ? "" : take.number, title });
+    point.classList.toggle("score-weak", take.weakMatch);
+    point.addEventListener("click", () => this.onPlay(take.id));
+    return point;
+  }
+
+  /** @param {import("./ranking.js").Result} result @param {import("./ranking.js").Alphas} alphas */
+  place(result, alphas) {
+    axes(result, alphas).forEach((axis, index) => {
+      const values = this.takes.map(axis.of);
       const [low, high] = [Math.min(...values), Math.max(...values)];
-      [...this.points.values()].forEach((point, i) => {
+      this.takes.forEach((take, i) => {
         const share = high > low ? (values[i] - low) / (high - low) : 0.5;
-        point.style[index ? "bottom" : "left"] = `${100 * share}%`;
+        this.points.get(take.id)?.style.setProperty(index ? "bottom" : "left", `${(100 * share).toFixed(1)}%`);
       });
-      const name = MEANINGS[/** @type {keyof MEANINGS} */ (axis.name)] ?? axis.name;
+      const name = MEANINGS[/** @type {keyof typeof MEANINGS} */ (axis.name)] ?? axis.name;
       const texts = [low.toFixed(axis.digits), `${name} →`, high.toFixed(axis.digits)];
       texts.forEach((text, i) => setText(this.labels[index].children[i], text));
     });

@@ -17,24 +17,33 @@
  * @property {number[]} parts  Per term: z, or rank.
  * @property {string[]} flaws
  * @property {boolean} weakMatch
- * @property {string | null} file
- * @property {number | null} seconds
- * @property {number | null} loopRate  The preview's sample rate, if it is a loop.
+ * @property {string} container  That it is exported in, unless another is asked for.
+ * @property {number} seconds
  * @property {number[]} waveform
+ *
+ * @typedef {object} Edit
+ * @property {number} start  Of the new audio in a waveform, from 0 to 1.
+ * @property {number} end
+ * @property {number} offset  Seconds into a preview at which the waveform begins; below 0 for a loop.
+ * @property {number | null} loopRate  The preview's sample rate, if it is a loop.
  *
  * @typedef {object} Result  What nodes/panel.py sends.
  * @property {string} prompt
  * @property {string} sound
- * @property {string | null} search  Its key in the take store.
+ * @property {string} search  Its key in the take store.
  * @property {string | null} method  Null for imported audio.
  * @property {boolean} recalled
+ * @property {number} spent  The share of its budget.
+ * @property {boolean} finished
+ * @property {boolean} whole  False if some of its takes have left the store.
+ * @property {Edit | null} edit
  * @property {boolean} byRank
  * @property {number | null} matcher  The term that found the weak matches.
  * @property {string[]} remarks
  * @property {Term[]} terms
  * @property {Take[]} takes  In the order made.
- * @property {string | null} dropped
- * @property {number[]} variations
+ * @property {[string, string] | null} [picked]  After a run: the search and the take that it gave.
+ * @property {boolean} [isPickLost]
  *
  * @typedef {{take: Take, reward: number}} Ranked
  */
@@ -64,14 +73,9 @@ function rewarded(result, alphas) {
     .map((take) => ({ take, reward: take.parts.reduce((sum, part, i) => sum + part * weights[i], 0) }));
 }
 
-/**
- * Those that can win, and those that follow them whatever their reward.
- * @param {Result} result @param {Alphas} alphas @returns {[Ranked[], Ranked[]]}
- */
-function sifted(result, alphas) {
-  const entries = rewarded(result, alphas);
-  if (result.matcher === null || weightOf(result.terms[result.matcher].shares, alphas) === 0) return [entries, []];
-  return [entries.filter(({ take }) => !take.weakMatch), entries.filter(({ take }) => take.weakMatch)];
+/** Whether weak matches follow all the others, whatever their reward. @param {Result} result @param {Alphas} alphas */
+function sifts(result, alphas) {
+  return result.matcher !== null && weightOf(result.terms[result.matcher].shares, alphas) !== 0;
 }
 
 /** Of tied takes the earlier comes first; imported clips go by name. @param {Result} result @returns {(a: Ranked, b: Ranked) => number} */
@@ -93,7 +97,8 @@ function ordered(result, entries, measure) {
 
 /** The usable takes, best first. @param {Result} result @param {Alphas} alphas */
 export function rank(result, alphas) {
-  const [ahead, behind] = sifted(result, alphas);
+  const [entries, setsBack] = [rewarded(result, alphas), sifts(result, alphas)];
+  const [ahead, behind] = [false, true].map((isBehind) => entries.filter(({ take }) => (setsBack && take.weakMatch) === isBehind));
   const { label } = result.terms[result.matcher ?? 0];
   return [...ordered(result, ahead, (entry) => entry.reward), ...ordered(result, behind, (entry) => entry.take.scores[label])];
 }
@@ -104,11 +109,21 @@ export function rank(result, alphas) {
  * @returns {{take: Take, first: number, last: number}[]} Stretches of positions from 0 to ALPHA_STEPS.
  */
 export function winnersAlong(result, alphas, slider) {
+  // A reward is linear in each α, so its two ends give it at every position.
+  const [left, right] = [0, 1].map((alpha) => rewarded(result, new Map(alphas).set(slider, alpha)));
+  const breakTie = tieBreaker(result);
+  const rewards = new Float64Array(left.length);
+  /** @type {{take: Take, first: number, last: number}[]} */
   const stretches = [];
   for (let position = 0; position <= ALPHA_STEPS; position++) {
-    const [entries] = sifted(result, new Map(alphas).set(slider, position / ALPHA_STEPS));
-    const top = entries.reduce((best, entry) => Math.max(best, entry.reward), -Infinity);
-    const { take } = entries.filter((entry) => top - entry.reward <= TIE).sort(tieBreaker(result))[0];
+    const alpha = position / ALPHA_STEPS;
+    const setsBack = sifts(result, new Map(alphas).set(slider, alpha));
+    let top = -Infinity;
+    for (let i = 0; i < left.length; i++) {
+      rewards[i] = setsBack && left[i].take.weakMatch ? -Infinity : left[i].reward + alpha * (right[i].reward - left[i].reward);
+      top = Math.max(top, rewards[i]);
+    }
+    const { take } = left.filter((_, i) => top - rewards[i] <= TIE).sort(breakTie)[0];
     const stretch = stretches.at(-1);
     if (stretch?.take === take) stretch.last = position;
     else stretches.push({ take, first: position, last: position });
@@ -118,10 +133,11 @@ export function winnersAlong(result, alphas, slider) {
 
 /** The best reward after each round of an evolution. @param {Ranked[]} ranked */
 export function bestByRound(ranked) {
-  const rounds = Math.max(...ranked.map((entry) => entry.take.round)) + 1;
-  return Array.from({ length: rounds }, (_, round) =>
-    Math.max(...ranked.filter(({ take }) => take.round >= 0 && take.round <= round).map((entry) => entry.reward)),
-  );
+  /** @type {number[]} */
+  const best = [];
+  for (const { take, reward } of ranked) if (take.round >= 0) best[take.round] ??= reward;
+  let soFar = -Infinity;
+  return Array.from(best, (reward) => (soFar = Math.max(soFar, reward ?? soFar)));
 }
 
 /** The rewards on one side of a slider, such as "CLAP". @param {Result} result @param {string} slider @param {boolean} promptSide */
@@ -135,4 +151,14 @@ export function sideName(result, slider, promptSide) {
 /** What counts against a take beside its scores. @param {Take} take */
 export function marksOf(take) {
   return take.weakMatch ? ["weak match", ...take.flaws] : take.flaws;
+}
+
+/** A user's file goes by its name alone, since its number would change with the other inputs. @param {Take} take */
+export function labelOf(take) {
+  return take.name || String(take.number);
+}
+
+/** @param {Take} take */
+export function titleOf(take) {
+  return take.name || `take ${take.number}`;
 }

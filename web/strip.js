@@ -1,7 +1,7 @@
 // A strip along one α that shows which take wins where, and sets that slider.
 
 import { html, setText } from "./dom.js";
-import { ALPHA_STEPS, sideName, winnersAlong } from "./ranking.js";
+import { ALPHA_STEPS, labelOf, sideName, titleOf, winnersAlong } from "./ranking.js";
 
 export class Strip {
   /** @type {{others: string, winners: ReturnType<typeof winnersAlong>} | undefined} */
@@ -10,6 +10,7 @@ export class Strip {
   /** @param {import("./ranking.js").Result} result @param {string} slider @param {(alpha: number) => void} onAlpha */
   constructor(result, slider, onAlpha) {
     this.result = result;
+    this.drawn = "";
     this.slider = slider;
     this.stretches = html("div", { class: "score-stretches" });
     this.thumb = html("div", { class: "score-thumb" });
@@ -35,6 +36,12 @@ export class Strip {
     });
   }
 
+  /** @param {import("./ranking.js").Result} result */
+  update(result) {
+    this.result = result;
+    this.known = undefined;
+  }
+
   /** They change only when another slider moves. @param {import("./ranking.js").Alphas} alphas */
   winners(alphas) {
     const others = String([...alphas].filter(([slider]) => slider !== this.slider));
@@ -47,14 +54,21 @@ export class Strip {
    * @param {number} alpha @param {boolean} movable @param {(take: import("./ranking.js").Take) => string} colourOf
    */
   show(winners, alpha, movable, colourOf) {
-    const stretches = winners.map(({ take, first, last }) => {
-      const title = `Take ${take.number} wins from α ${(first / ALPHA_STEPS).toFixed(2)} to ${(last / ALPHA_STEPS).toFixed(2)}`;
-      const style = `flex-grow: ${last - first + 1}; --take: ${colourOf(take)}`;
-      return html("div", { title, style, "data-take": take.number }, last - first > 6 ? String(take.number) : "");
-    });
-    this.stretches.replaceChildren(...stretches);
+    const drawn = String(winners.map(({ take, last }) => [take.id, last]));
+    if (drawn !== this.drawn) this.draw(winners, colourOf);
+    this.drawn = drawn;
     this.thumb.style.left = `${(100 * (alpha * ALPHA_STEPS + 0.5)) / (ALPHA_STEPS + 1)}%`;
     this.element.classList.toggle("score-fixed", !movable);
     setText(this.value, `α ${alpha.toFixed(2)}${movable ? "" : ", set by its wire"}`);
+  }
+
+  /** @param {ReturnType<typeof winnersAlong>} winners @param {(take: import("./ranking.js").Take) => string} colourOf */
+  draw(winners, colourOf) {
+    const stretches = winners.map(({ take, first, last }) => {
+      const title = `${titleOf(take)} wins from α ${(first / ALPHA_STEPS).toFixed(2)} to ${(last / ALPHA_STEPS).toFixed(2)}`;
+      const style = `flex-grow: ${last - first + 1}; --take: ${colourOf(take)}`;
+      return html("div", { title, style, "data-take": take.number }, last - first > 6 ? labelOf(take) : "");
+    });
+    this.stretches.replaceChildren(...stretches);
   }
 }

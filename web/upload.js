@@ -28,9 +28,10 @@ async function upload(files, send) {
  * @param {{send: (form: FormData) => Promise<Response>, choose: (name: string) => void, fail: (why: string) => void}} host
  */
 export function addUploadButtons(node, host) {
-  for (const [label, attributes] of Object.entries({ "upload a file": {}, "upload a folder": { webkitdirectory: "" } })) {
+  for (const [label, isFolder] of Object.entries({ "upload a file": false, "upload a folder": true })) {
     const open = () => {
-      const picker = /** @type {HTMLInputElement} */ (html("input", { type: "file", ...attributes }));
+      const picker = /** @type {HTMLInputElement} */ (html("input", { type: "file" }));
+      picker.webkitdirectory = isFolder;
       picker.addEventListener("change", () =>
         upload([...(picker.files ?? [])], host.send).then(
           (name) => name && host.choose(name),

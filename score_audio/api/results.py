@@ -18,7 +18,7 @@ from ..takes.picks import mark_picked
 from ..takes.previews import preview_flac
 from ..takes.ranking import Ranking
 from ..takes.take import Scored
-from ..takes.variations import with_variations
+from ..takes.variations import variations
 from .request import AnyPath, as_path, plain
 
 Rate = int | Literal["auto"] | None
@@ -57,11 +57,11 @@ class Take:
 
     def pick(self, picked: bool = True) -> None:
         """Keep a generated take in the store for good, or with False no longer."""
-        media, search = self._ranking.media, self._ranking.search
-        if not search or not isinstance(media, StoredTakes):
+        media, key = self._ranking.media, self._ranking.key
+        if not key or not isinstance(media, StoredTakes):
             raise ScoreError(f"{self.name} is your own file, so the store has no take to keep.")
         media.clip(self._scored.id, self._scored.checksum)  # which says so if it is gone
-        if not mark_picked(media.store, search.key, self.name, picked):
+        if not mark_picked(media.store, key, self.name, picked):
             raise ScoreError(media.store.remark)
 
     def __eq__(self, other: object) -> bool:
@@ -77,10 +77,11 @@ class Take:
     def _describe(self) -> str:
         scores = [f"{label} {score:.3f}" for label, score in self.scores.items()]
         marks = ["weak match"] * self.weak_match + list(self.flaws)
-        return f"{self.name}: {', '.join([f'reward {self.reward:+.2f}', *scores, *marks])}"
+        label = f"take {self.number}" if self._ranking.search else self.name
+        return f"{label}: {', '.join([f'reward {self.reward:+.2f}', *scores, *marks])}"
 
     def __repr__(self) -> str:
-        return f"<Take {self._describe()}>"
+        return f"<{self._describe()}>"
 
     def _repr_html_(self) -> str:
         """A player, at the loudness that the panel plays at."""
@@ -110,7 +111,7 @@ class Takes(Sequence[Take]):
 
     def variations(self, count: int) -> list[Take]:
         """The best take, then good takes that differ most from those before."""
-        chosen = with_variations(self._ranking, plain(count)).variations
+        chosen = variations(self._ranking, plain(count), self._ranking.best)
         return [Take(self._ranking, scored) for scored in chosen]
 
     @overload

@@ -42,6 +42,12 @@ class Clip:
     def speakers(self) -> list[str]:
         return speakers_of(len(self.samples), self.origin)
 
+    def waveform(self, points: int = 64) -> tuple[int, ...]:
+        """Peaks from 0 to 99, to draw."""
+        lowest, highest = self.samples.aminmax(dim=0)
+        peaks = F.adaptive_max_pool1d(torch.maximum(highest, -lowest)[None], points)
+        return tuple((99 * peaks[0] / peaks.max()).round().int().tolist())
+
     def digest(self) -> str:
         digest = hashlib.sha256(f"{self.sample_rate} {len(self.samples)}".encode())
         for channel in self.samples:

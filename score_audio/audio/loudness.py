@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pyloudnorm
+import torch
+from scipy import ndimage
+from torch import Tensor
 
 from .clip import Clip
 
 TARGET_LUFS = -23.0
 CEILING_DBFS = -1.0
 SILENCE_DBFS = -60.0
+_DUCKING_SECONDS = 0.03
 _GATE_SECONDS, _GATE_LUFS, _OFFSET_DB = 0.4, -70, -0.691
 # The standard's filters at any rate: gain, Q, frequency and kind. pyloudnorm's own meter knows
 # only five channels.
@@ -74,3 +78,10 @@ def as_output(clip: Clip, matched: bool) -> Clip:
     if matched:
         return clip.scaled(matching_gain(clip))
     return clip.scaled(from_decibels(CEILING_DBFS) / clip.peak) if clip.peak >= 1 else clip
+
+
+def ducked(samples: Tensor, sample_rate: int) -> Tensor:
+    """Turned down smoothly wherever any channel passes 1."""
+    width = round(_DUCKING_SECONDS * sample_rate) | 1
+    peaks = ndimage.maximum_filter1d(samples.abs().amax(0).clamp(min=1).double().numpy(), width)
+    return (samples / torch.from_numpy(ndimage.uniform_filter1d(peaks, width))).float()

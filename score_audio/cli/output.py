@@ -45,8 +45,11 @@ def takes_as_json(takes: "Ranking", files: Mapping[int, str]) -> dict[str, Any]:
             "scores": take.scores,
             "rejected": take.rejection,
             "flaws": list(take.flaws),
-            **({"take": str(take.id), "round": take.round} if takes.search else {}),
-            **({} if takes.search else {"weak_match": take.weak_match}),
+            **(
+                {"take": str(take.id), "number": take.number, "round": take.round}
+                if takes.search
+                else {"weak_match": take.weak_match}
+            ),
         }
         for take in takes.ranked
     ]
@@ -71,12 +74,13 @@ def print_takes(takes: "Ranking", files: Mapping[int, str]) -> None:
     labels = takes.mix.labels
     rows = []
     for place, take in enumerate(takes.ranked, 1):
-        name = files.get(take.number, f"take {take.id}")
+        name, number = files.get(take.number, ""), take.number if takes.search else place
         if take.reward is None:
-            rows.append(["-", "-", *("-" for _ in labels), f"{name} (rejected: {take.rejection})"])
+            cells = ["-", *("-" for _ in labels), f"{name} (rejected: {take.rejection})"]
         else:
             scores = (f"{take.scores[label]:.3f}" for label in labels)
             marks = ", ".join(["weak match"] * take.weak_match + list(take.flaws))
-            name += f" ({marks})" if marks else ""
-            rows.append([str(place), f"{take.reward:+.3f}", *scores, name])
-    print_table(["#", "reward", *(label.upper() for label in labels), "file"], rows)
+            cells = [f"{take.reward:+.3f}", *scores, f"{name} ({marks})" if marks else name]
+        rows.append([str(number), *cells])
+    first = "take" if takes.search else "place"
+    print_table([first, "reward", *(label.upper() for label in labels), "file"], rows)

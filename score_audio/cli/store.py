@@ -8,7 +8,6 @@ from ..errors import ScoreError
 from ..runtime.database import AUDIO, PICK, SEARCH
 from ..runtime.files import size_name
 from ..runtime.store import Store
-from ..settings import METHODS
 from .output import note, note_each, print_table, printable
 
 
@@ -41,11 +40,10 @@ def _list(store: Store, _: Namespace) -> None:
         [
             time.strftime("%Y-%m-%d %H:%M", time.localtime(search.time)),
             search.model,
-            f"{METHODS.get(search.plan.method, search.plan.method)} {search.plan.budget}"
-            + " (stopped)" * (not search.finished),
-            str(search.plan.seed),
+            search.method + " (stopped)" * (not search.finished),
+            "" if search.seed is None else str(search.seed),
             str(search.kept),
-            " ".join(search.picks),
+            ", ".join(search.picks.values()),
             search.prompt,
         ]
         for search in past_searches(store)

@@ -35,6 +35,16 @@ class Source:
     varies: bool = False  # its takes must stay at a set distance from a recording
 
 
+class Marks(NamedTuple):
+    """Where an edit lies in its decoded takes."""
+
+    start: float  # from 0 to 1
+    end: float
+    offset: float = 0  # seconds into a preview at which a take begins; below 0 for a loop
+    loop_rate: int | None = None  # a loop's sample rate
+    keeps_level: bool = False  # so a take and the original are to be heard at one gain
+
+
 class Finish:
     """From a decoded take to what the user gets. It needs no model."""
 
@@ -48,6 +58,14 @@ class Finish:
     def preview(self, take: Clip) -> Clip:
         """What to play of it, at any level."""
         return take
+
+    def original(self) -> Clip | None:
+        """For an edit, what to play in place of a preview, to compare."""
+        return None
+
+    @property
+    def marks(self) -> Marks | None:
+        return None
 
 
 class Varier(Protocol):

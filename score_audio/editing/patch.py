@@ -4,21 +4,19 @@ import math
 from dataclasses import dataclass, replace
 
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from ..audio.clip import Clip, Spliced
-from ..diffusion.source import Finish, Inpainter
+from ..audio.loudness import ducked
+from ..diffusion.source import Finish, Inpainter, Marks
 from .blend import Spread, TopBand, crossfade, levelled, spectrum, tapered, under_ceiling
 from .regions import Region
 from .target import Target
 
 MODEL_PEAK = 0.9  # EzAudio was trained on peak-normalised audio
-LONGEST_LOOPED_PREVIEW = 30  # seconds
 _FULL_SCALE = 0.99
 _AUDIBLE_PEAK = 2**-8  # a fainter window is turned up for the judges, who reject near silence
 _CREST = (3, 12)  # of the peak that the model is to aim for, over the level that is wanted
-_DUCKING_SECONDS = 0.03
 _SHORTEST_MEASURE = 0.1  # seconds; a shorter hole is measured with its crossfades
 
 
@@ -53,7 +51,8 @@ class Patch:
         self.boost = 2 ** max(
             0, math.ceil(math.log2(_AUDIBLE_PEAK / max(peak, Clip(context, rate).peak)))
         )
-        heard = Clip(MODEL_PEAK * _ducked(context / peak, rate), rate)
+        # Ducked, so that a louder sound nearby is not taken for the rule.
+        heard = Clip(MODEL_PEAK * ducked(context / peak, rate), rate)
         span = (end / rate for end in (self.changed.start, self.changed.stop))
         self.inner = generator.around(heard, *span)
         self.source = replace(self.inner, decode=self.decode, sample_rate=rate)
@@ -113,15 +112,22 @@ class PatchFinish(Finish):
         return self.spliced(take, matched).whole()
 
     def preview(self, take: Clip) -> Clip:
-        looped = self.region.loops and self.recording.seconds <= LONGEST_LOOPED_PREVIEW
-        return self.deliver(take, matched=False) if looped else take
+        return self.deliver(take, matched=False) if self.region.loops else take
 
+    def original(self) -> Clip:
+        if self.region.loops:
+            return replace(self.recording, loops=True)
+        window = self.region.read(self.recording, self.region.window) * self.boost
+        window[:, self.recording.samples.shape[1] - self.region.window.start :] = 0  # an extension
+        return Clip(window, self.recording.sample_rate)
 
-def _ducked(mono: Tensor, sample_rate: int) -> Tensor:
-    """Turned down wherever it passes 1, so that a louder sound nearby is not taken for the rule."""
-    width = round(_DUCKING_SECONDS * sample_rate) | 1
-    peaks = ndimage.maximum_filter1d(mono.abs().clamp(min=1).double().numpy(), width)
-    return (mono / torch.from_numpy(ndimage.uniform_filter1d(peaks, width))).float()
+    @property
+    def marks(self) -> Marks:
+        window, hole, rate = self.region.window, self.region.hole, self.recording.sample_rate
+        start, end = ((at - window.start) / len(window) for at in (hole.start, hole.stop))
+        if self.region.loops:
+            return Marks(start, end, window.start / rate, rate, keeps_level=True)
+        return Marks(start, end, keeps_level=True)
 
 
 def _mirrored_into(hole: slice, samples: Tensor) -> Tensor:

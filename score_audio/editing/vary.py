@@ -10,7 +10,7 @@ from ..audio.clip import Clip, Spliced
 from ..audio.loudness import as_output, from_decibels, loudness, rejection
 from ..diffusion.noise import State, StepNoise, add_noise
 from ..diffusion.solvers import Meter
-from ..diffusion.source import Finish, Source, Varier
+from ..diffusion.source import Finish, Marks, Source, Varier
 from ..errors import ScoreError
 from .blend import Spread
 from .patch import MODEL_PEAK
@@ -37,6 +37,13 @@ def varied(generator: Varier, recording: Clip, strength: float) -> Source:
 @dataclass(frozen=True)
 class VaryFinish(Finish):
     recording: Clip
+
+    def original(self) -> Clip:
+        return replace(self.recording, loops=False)
+
+    @property
+    def marks(self) -> Marks:
+        return Marks(0, 1)
 
     def spliced(self, take: Clip, matched: bool) -> Spliced:
         """A variation of the user's audio is written in that audio's format, channels and level."""

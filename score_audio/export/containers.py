@@ -22,7 +22,12 @@ _MASK = slice(20, 24)  # within an extensible `fmt `
 
 
 def write_audio(
-    target: IO[bytes], audio: Spliced, delivery: Delivery, record: metadata.Record, scratch: Path
+    target: IO[bytes],
+    audio: Spliced,
+    delivery: Delivery,
+    record: metadata.Record,
+    scratch: Path,
+    tags: metadata.Tags | None = None,
 ) -> None:
     """libsndfile encodes the samples into a file in `scratch`; the chunks are put before them."""
     clip, origin = audio.clip, audio.clip.origin
@@ -53,6 +58,8 @@ def write_audio(
             heading[0] = b"fmt ", _wav_format(heading[0][1], audio, mask)
         elif container == "flac" and mask:
             described = [_with_mask(chunk, mask) for chunk in described]
+        if container == "flac" and tags:
+            described = metadata.tagged(described, tags)
         chunks.assemble(target, plain, heading + described)
 
 

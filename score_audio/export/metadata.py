@@ -5,7 +5,7 @@ import json
 import re
 import struct
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,11 @@ from ..audio.reading import read_origin
 from .record import FORMAT
 
 Record = dict[str, Any]
+Tags = Mapping[str, str]  # for a FLAC alone, such as the host's workflow
 
 _OUR_ELEMENT = re.compile(rb"<SCORE_TAKE>([^<]*)</SCORE_TAKE>")
 _MAX_RECORD_BYTES = 2**20
+_LARGEST_FLAC_BLOCK = 2**24
 _TIMECODE, _LOUDNESS = 338, slice(412, 422)  # within bext
 _NOT_MEASURED = b"\xff\x7f" * 5
 _CONTAINER_TAGS = {"encoder", "major_brand", "minor_version", "compatible_brands", "handler_name"}
@@ -64,6 +66,20 @@ def of_a_recording(origin: Origin, container: str, record: Record) -> list[Chunk
             kept[place] = name, _even(head + _our_element(record) + end + tail)
             return kept
     return [*kept, _ixml(_our_element(record))]
+
+
+def tagged(kept: list[Chunk], tags: Tags) -> list[Chunk]:
+    """A FLAC's chunks with these tags in their own letter case, in place of any of those names."""
+    names = {name.encode() for name in tags}
+    added = [f"{name}={text}".encode() for name, text in tags.items()]
+
+    def updated(content: bytes) -> bytes:
+        own = chunks.read_comments(content)
+        others = [entry for entry in own if entry.partition(b"=")[0].lower() not in names]
+        block = chunks.comment_block(others + added)
+        return block if len(block) < _LARGEST_FLAC_BLOCK else content
+
+    return [(n, updated(c) if n == chunks.VORBIS_COMMENT else c) for n, c in kept]
 
 
 def looped(kept: list[Chunk], frames: int, sample_rate: int) -> list[Chunk]:

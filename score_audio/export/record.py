@@ -38,6 +38,7 @@ def take_record(takes: Ranking, take: Scored) -> dict[str, Any]:
         "written_by": f"score-audio {__version__}",
         **describe_search(takes),
         "take": str(take.id) if takes.search else None,
+        "number": take.number if takes.search else None,
         "scores": take.scores,
         "reward": take.reward,
     }

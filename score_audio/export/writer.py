@@ -17,7 +17,7 @@ from ..takes.take import Scored
 from .containers import write_audio
 from .delivery import fit_delivery
 from .mastering import master
-from .metadata import Record
+from .metadata import Record, Tags
 from .record import take_record
 
 _STEM_BYTES, _OWN_STEM_BYTES = 60, 240
@@ -51,12 +51,16 @@ def _free_names(folder: Path, stem: str, extension: str) -> Iterator[str]:
     yield from (f"{stem}_{n:02}.{extension}" for n in count(max(used, default=0) + 1))
 
 
-def file_content(audio: Spliced, record: Record, scratch: Path, fitted: Delivery) -> Content:
+def file_content(
+    audio: Spliced, record: Record, scratch: Path, fitted: Delivery, tags: Tags | None = None
+) -> Content:
     mastered, record = master(audio, fitted), record | {"delivery": asdict(fitted)}
-    return lambda file: write_audio(file, mastered, fitted, record, scratch)
+    return lambda file: write_audio(file, mastered, fitted, record, scratch, tags)
 
 
-def write_take(audio: Spliced, record: Record, folder: Path, delivery: Delivery) -> Path:
+def write_take(
+    audio: Spliced, record: Record, folder: Path, delivery: Delivery, tags: Tags | None = None
+) -> Path:
     """Under the name of the user's own file, or else one made from the prompt."""
     clip = audio.clip
     delivery = fit_delivery(delivery, clip.origin, len(clip.samples), clip.loops)
@@ -65,12 +69,16 @@ def write_take(audio: Spliced, record: Record, folder: Path, delivery: Delivery)
     names = _free_names(folder, stem, delivery.container)
     if own and record["recipe"] is None:  # it was only ranked
         names = chain([f"{stem}.{delivery.container}"], names)
-    return write_new(folder, names, file_content(audio, record, folder, delivery))
+    return write_new(folder, names, file_content(audio, record, folder, delivery, tags))
 
 
 def export(
-    takes: Ranking, chosen: Sequence[Scored], folder: Path, delivery: Delivery
+    takes: Ranking,
+    chosen: Sequence[Scored],
+    folder: Path,
+    delivery: Delivery,
+    tags: Tags | None = None,
 ) -> Iterator[Path]:
     for take in chosen:
         audio = takes.media.spliced(take, takes.matched)
-        yield write_take(audio, take_record(takes, take), folder, delivery)
+        yield write_take(audio, take_record(takes, take), folder, delivery, tags)

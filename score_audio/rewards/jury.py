@@ -44,12 +44,23 @@ class Verdict:
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by fingerprint, by axis
     flaws: Flaws = field(default_factory=dict)
     embeddings: dict[str, NDArray[np.float16]] = field(default_factory=dict)  # by fingerprint
+    seconds: float = 0
+    waveform: Sequence[int] = ()
+
+
+class _Hearing(NamedTuple):
+    """What is measured of a clip without a judge."""
+
+    rejection: str | None
+    flaws: Flaws
+    seconds: float
+    waveform: Sequence[int]
 
 
 @dataclass(eq=False)
 class _Case:
     subject: Subject
-    hearing: tuple[str | None, Flaws] | None = None  # why it is rejected, and its flaws
+    hearing: _Hearing | None = None
     impressions: dict[Judge, Tensor] = field(default_factory=dict)
 
 
@@ -87,7 +98,7 @@ class Jury:
     def _recall(self, subject: Subject) -> _Case:
         case = _Case(subject)
         if kept := self.store.read(self._key(subject)):
-            case.hearing = json.loads(kept.content)
+            case.hearing = _Hearing(*json.loads(kept.content))
         for judge in self.judges:
             if kept := self.store.read(self._key(subject, judge)):
                 case.impressions[judge] = safetensors.torch.load(kept.content)["impression"]
@@ -95,7 +106,7 @@ class Jury:
 
     def _is_open(self, case: _Case) -> bool:
         return not case.hearing or not (
-            case.hearing[0] or len(case.impressions) == len(self.judges)
+            case.hearing.rejection or len(case.impressions) == len(self.judges)
         )
 
     def _hear(self, cases: Iterable[_Case]) -> Iterator[_Heard]:
@@ -104,7 +115,8 @@ class Jury:
                 case.hearing = None
                 continue
             heard = hear(clip, self.matched)
-            case.hearing = heard.rejection, heard.flaws
+            waveform = () if heard.rejection else clip.waveform()
+            case.hearing = _Hearing(heard.rejection, heard.flaws, clip.seconds, waveform)
             self.store.write({self._key(case.subject): json.dumps(case.hearing).encode()})
             if not heard.rejection:
                 yield case, heard.clip
@@ -134,8 +146,8 @@ class Jury:
     def _verdict(self, case: _Case) -> Verdict | None:
         if case.hearing is None:
             return None
-        (rejection, flaws), brief = case.hearing, case.subject.brief
-        verdict = Verdict(rejection, flaws=unwanted(flaws, brief.prompt))
+        (rejection, flaws, seconds, waveform), brief = case.hearing, case.subject.brief
+        verdict = Verdict(rejection, {}, unwanted(flaws, brief.prompt), {}, seconds, waveform)
         for judge in () if rejection else self.judges:
             impression = case.impressions[judge]
             verdict.scores[judge.fingerprint] = scores = judge.interpret(impression, brief)

@@ -1,6 +1,6 @@
 """A reward without its judges: all that is needed to weigh judged takes at any α."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
@@ -49,10 +49,14 @@ class Mix:
 
     def at(self, alpha: float) -> "Mix":
         """With the outermost composite at another α."""
-        require_range("Alpha", alpha, SHARE)
+        return self.with_alphas({share.slider: alpha for share in self.columns[0].shares[-1:]})
+
+    def with_alphas(self, by_slider: Mapping[str, float]) -> "Mix":
+        for alpha in by_slider.values():
+            require_range("Alpha", alpha, SHARE)
 
         def moved(column: Column) -> Column:
-            outermost = (share._replace(alpha=alpha) for share in column.shares[-1:])
-            return replace(column, shares=(*column.shares[:-1], *outermost))
+            shares = (s._replace(alpha=by_slider.get(s.slider, s.alpha)) for s in column.shares)
+            return replace(column, shares=tuple(shares))
 
         return replace(self, columns=tuple(map(moved, self.columns)))

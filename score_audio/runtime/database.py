@@ -18,6 +18,8 @@ from .keys import digest
 VERSION = 1
 INDEX, TENSORS = "index.sqlite", "tensors"
 AUDIO, LATENT, PICK, SEARCH = "audio", "latent", "pick", "search"  # kinds of entry
+# These go with a search, and like it they stay for as long as their shelf has a pick.
+SOURCES, WORKFLOW, GRAPH = (f"{SEARCH} {part}" for part in ("sources", "workflow", "graph"))
 
 _LARGEST_INLINE = 2**15
 _ROW_BYTES = 256  # what an entry costs the index
@@ -30,6 +32,7 @@ _SCHEMA = (
     " content BLOB, PRIMARY KEY (shelf, item, kind))",
     "CREATE INDEX entries_by_kind ON entries (kind, shelf)",
     "CREATE TABLE running (shelf TEXT, process INTEGER, PRIMARY KEY (shelf, process))",
+    "CREATE TABLE needs (shelf TEXT, needed TEXT, PRIMARY KEY (shelf, needed))",
     "CREATE TABLE total AS SELECT 0 AS size",
     "CREATE TRIGGER added AFTER INSERT ON entries"
     " BEGIN UPDATE total SET size = size + new.size; END",
@@ -38,9 +41,10 @@ _SCHEMA = (
     f"PRAGMA user_version = {VERSION}",
 )
 _AT_KEY = "FROM entries WHERE shelf = ? AND item = ? AND kind = ?"
+_UNNEEDED = "SELECT shelf FROM shelves WHERE shelf NOT IN (SELECT needed FROM needs)"
 _PICKED = f"SELECT item FROM entries WHERE kind = '{PICK}' AND shelf = :shelf"
 _DROP_UNPICKED = f"""DELETE FROM entries WHERE shelf = :shelf AND item NOT IN ({_PICKED})
-    AND NOT (kind = '{SEARCH}' AND EXISTS ({_PICKED}))"""
+    AND NOT (kind LIKE '{SEARCH}%' AND EXISTS ({_PICKED}))"""
 
 
 class Key(NamedTuple):
@@ -160,7 +164,8 @@ class Database:
 
     def _insert(self, key: Key, content: bytes) -> Kept:
         kept = Kept(content, zlib.crc32(content))
-        in_file = self.folder is not None and len(content) > _LARGEST_INLINE and key.kind != SEARCH
+        is_large_tensor = len(content) > _LARGEST_INLINE and not key.kind.startswith(SEARCH)
+        in_file = self.folder is not None and is_large_tensor
         if in_file:
             (file := self._file(key)).parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -196,6 +201,10 @@ class Database:
         with self._writing():
             self._sql.execute(change, [shelf, os.getpid()])
 
+    def depend(self, shelf: str, needed: str) -> None:
+        with self._writing():
+            self._sql.execute("INSERT OR IGNORE INTO needs VALUES (?, ?)", [shelf, needed])
+
     def undropped(self, shelves: Collection[str]) -> set[str]:
         query = """SELECT shelf FROM shelves
             WHERE used IS NOT NULL AND shelf IN (SELECT value FROM json_each(?))"""
@@ -205,8 +214,8 @@ class Database:
         """Drop the least recently used shelves, apart from picks and running searches."""
         if self.size <= max_bytes:
             return
-        oldest = """SELECT shelf FROM shelves
-            WHERE used < ? AND shelf NOT IN (SELECT shelf FROM running) ORDER BY used LIMIT 1"""
+        oldest = f"""{_UNNEEDED}
+            AND used < ? AND shelf NOT IN (SELECT shelf FROM running) ORDER BY used LIMIT 1"""
         with self._writing():
             processes = self._sql.execute("SELECT process FROM running").fetchall()
             killed = [row for row in processes if not psutil.pid_exists(*row)]
@@ -222,6 +231,8 @@ class Database:
         keys = list(map(Key._make, left))
         change = "UPDATE shelves SET used = NULL" if keys else "DELETE FROM shelves"
         self._sql.execute(f"{change} WHERE shelf = ?", [shelf])
+        if not keys:
+            self._sql.execute("DELETE FROM needs WHERE shelf = ?", [shelf])
         if self.folder:
             place = self._file(Key(shelf, "", "")).parent
             for file in set(place.glob("*")) - set(map(self._file, keys)):
@@ -234,10 +245,12 @@ class Database:
         with self._writing():
             if picks_too:
                 self._sql.execute("DELETE FROM entries WHERE kind = ?", [PICK])
-            for (shelf,) in self._sql.execute("SELECT shelf FROM shelves").fetchall():
-                self._drop(shelf)
+            self._sql.execute("DELETE FROM needs WHERE shelf NOT IN (SELECT shelf FROM shelves)")
+            for _ in ("the searches", "then the recordings that only they needed"):
+                for (shelf,) in self._sql.execute(_UNNEEDED).fetchall():
+                    self._drop(shelf)
             if self.folder:  # and what a killed process left
-                picked = {self._file(key).parent for key in self.keys(PICK)}
-                for place in set(self.folder.glob(f"{TENSORS}/{'[0-9a-f]' * 16}")) - picked:
+                left = {self._file(key).parent for key in self.keys()}
+                for place in set(self.folder.glob(f"{TENSORS}/{'[0-9a-f]' * 16}")) - left:
                     shutil.rmtree(place, ignore_errors=True)
         self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or the log would keep the prompts

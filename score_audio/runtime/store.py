@@ -67,7 +67,7 @@ class Store:
                 self._disk = self._disk or Database(self.folder)
                 for key in self._temporary.keys():  # noqa: SIM118
                     if kept := self._temporary.read(key):
-                        self._disk.write({key: kept.content}, replacing=key.kind == SEARCH)
+                        self._disk.write({key: kept.content}, replacing=key.kind.startswith(SEARCH))
                     self._temporary.remove(key)
                 self._trouble = None
             except (sqlite3.Error, OSError) as error:
@@ -128,6 +128,10 @@ class Store:
     def touch(self, shelves: Collection[str]) -> None:
         self._change(lambda database: database.touch(shelves))
 
+    def depend(self, shelf: str, needed: str) -> None:
+        """`needed` is not dropped while anything is left of `shelf`."""
+        self._change(lambda database: database.depend(shelf, needed))
+
     def has(self, key: Key) -> bool:
         with self._lock:
             return bool(self._on_disk(lambda disk: disk.has(key))) or self._temporary.has(key)
@@ -187,7 +191,7 @@ class Store:
             return self._losses
 
 
-def open_store(usual_folder: Path) -> Store:
+def open_store(usual_folder: Path, below: str = "") -> Store:
     """The process's one store in that folder, unless SCORE_AUDIO_STORE names another."""
     named = os.environ.get("SCORE_AUDIO_STORE", "").strip(' "')
     typed = os.environ.get("SCORE_AUDIO_STORE_GB", "").strip() or str(DEFAULT_GIGABYTES)
@@ -196,7 +200,7 @@ def open_store(usual_folder: Path) -> Store:
         gigabytes = float(typed)
     if not gigabytes > 0:
         raise ScoreError(f'SCORE_AUDIO_STORE_GB must be a number above 0, such as 2.5: "{typed}".')
-    store = _opened(Path(named or usual_folder).expanduser().absolute(), os.getpid())
+    store = _opened(Path(named or usual_folder, below).expanduser().absolute(), os.getpid())
     store.max_bytes = gigabytes * 1e9
     return store
 

@@ -7,19 +7,16 @@ from ..diffusion.recipe import Recipe
 from ..rewards.composite import Reward
 from ..rewards.jury import JUDGING
 from ..runtime.keys import digest
+from ..runtime.store import Store
 from ..settings import Plan
 from ..takes import history
+from ..takes.keys import entry_of, search_key
 from ..takes.picks import Pick
 from ..takes.ranking import Ranking, Search
 from ..takes.take import TakeId
 from .methods import METHODS, UNSTEERED
 from .pool import Pool
 from .rendering import Renderer
-
-_OTHER_WEIGHTS = (
-    "These takes were made with another precision or other model files, and are held by your "
-    "pick. Clear it to make new ones."
-)
 
 Listener = Callable[[Ranking], None]  # given all the takes so far, as more are judged
 
@@ -31,7 +28,7 @@ def search(
     picks: Sequence[Pick] = (),
     on_takes: Listener | None = None,
 ) -> Ranking:
-    """Rank every take that the plan finishes, and the picked takes of this sound.
+    """Rank every take that the plan finishes, and any pick of this sound that is not stored.
 
     A pick that holds its search gets that back from the store instead, whatever α is now.
     """
@@ -40,12 +37,15 @@ def search(
     if held := _held(renderer, reward, plan, request, picks):
         return held
     steering = [] if plan.method in UNSTEERED else [term.weight for term in reward.terms]
-    key = history.search_key(recipe.shelf(plan.seed), digest([request, steering]))
+    key = search_key(recipe.shelf(plan.seed), digest([request, steering]))
 
     def ranking(pool: Pool, finished: bool) -> Ranking:
         calls = pool.calls, renderer.denoiser_calls - calls_before
-        found = Search(key, request, recipe, plan, *calls, finished)
-        result = Ranking(pool.ranked(), reward.mix, recipe.prompt, plan.matched, pool.media, found)
+        spent = 1 if finished else pool.spent
+        found = Search(request, recipe, plan, *calls, finished, spent=spent)
+        result = Ranking(
+            pool.ranked(), reward.mix, recipe.prompt, plan.matched, pool.media, found, key
+        )
         history.save(store, result)
         return result.noting(store.remark)
 
@@ -59,8 +59,8 @@ def search(
         pool = _spend(Pool(renderer, reward, plan, report), report if on_takes else None)
         if not pool.is_all_stored:  # the store was cleared meanwhile
             pool = _spend(Pool(renderer, reward, plan, report), report if on_takes else None)
-    own = (pick for pick in picks if pick.fits(recipe.key(plan.seed), pool.media))
-    pool.carry_over(list({pick.take: TakeId.parse(pick.take) for pick in own}.values()))
+    own = [pick for pick in picks if pick.sound == recipe.key(plan.seed)]
+    pool.carry_over([TakeId.parse(name) for name in _unstored(own, store)])
     store.watch(pool.media.shelf)
     return ranking(pool, finished=True)
 
@@ -87,18 +87,18 @@ def _request(recipe: Recipe, reward: Reward, plan: Plan) -> str:
     return digest([recipe.key(plan.seed), asdict(how), terms, statistics, reward.by_rank, JUDGING])
 
 
+def _unstored(picks: Sequence[Pick], store: Store) -> list[str]:
+    return sorted({pick.take for pick in picks if not pick.recall(store)})
+
+
 def _held(
     renderer: Renderer, reward: Reward, plan: Plan, request: str, picks: Sequence[Pick]
 ) -> Ranking | None:
-    recipe = renderer.sound.recipe
-    picked = {pick.take for pick in picks if pick.sound == recipe.key(plan.seed)}
-    for key in (pick.search for pick in picks if pick.holds and pick.search):
-        found = history.recall(renderer.store, key, renderer.sound.finish)
-        if not found or not found.search or found.search.request != request:
-            continue
-        is_current = found.search.recipe.shelf(plan.seed) == recipe.shelf(plan.seed)
-        # An edit's takes fit only the very recording that they were made for.
-        if picked <= {str(take.id) for take in found.usable} and (is_current or not recipe.edit):
-            found = found.mixed_by(reward.mix)
-            return found if is_current else found.noting(_OTHER_WEIGHTS)
+    shelf = renderer.sound.recipe.shelf(plan.seed)
+    for pick in picks:
+        if pick.holds and pick.search and entry_of(pick.search).shelf == shelf:
+            found = history.recall(renderer.store, pick.search, renderer.sound.finish)
+            if found and found.search and found.search.request == request and found.find(pick.take):
+                renderer.store.watch(shelf)
+                return found.mixed_by(reward.mix)
     return None

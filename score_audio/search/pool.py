@@ -26,6 +26,7 @@ class Pool:
         reward.check(self.sound.recipe.prompt, plan.matched)
         self.media = renderer.media(plan.seed)
         self.calls = 0  # of the denoiser, from a cold start
+        self._calls_of_a_founder = 0
         self._renderer, self._after_group = renderer, after_group
         self._jury = Jury(reward.judges, plan.matched, renderer.store)
         self._rounds: list[Sequence[TakeId]] = []
@@ -37,12 +38,12 @@ class Pool:
     def add(self, takes: Sequence[TakeId], keep: Sequence[int] = ()) -> None:
         """Finish and judge a round of takes, which may later fork at the steps `keep`.
 
-        The first group is one batch, so that there is soon something to hear. Groups then double,
+        They go a batch at a time, so that there is soon something to hear. Later groups grow,
         because on a small GPU the models take turns for each.
         """
         self._rounds.append(takes)
         batch, done = self._renderer.batch_size(self.plan.batch_size), 0
-        while group := takes[done : done + max(1, len(self._judged) // batch) * batch]:
+        while group := takes[done : done + max(1, len(self._judged) // batch // 4) * batch]:
             progress = _within(self._renderer.runtime.progress, done, len(group), len(takes))
             self._judge(group, len(self._rounds) - 1, keep, progress)
             done += len(group)
@@ -58,6 +59,11 @@ class Pool:
     @property
     def has_usable(self) -> bool:
         return any(not judged.verdict.rejection for judged in self._judged.values())
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget, which is counted in founders."""
+        return min(1, self.calls / max(1, self._calls_of_a_founder * self.plan.budget))
 
     @property
     def is_all_stored(self) -> bool:
@@ -90,6 +96,8 @@ class Pool:
             assert verdict  # a take's audio is read, or raises
             self._judged[take] = Judged(take, round_, verdict, made.checksum)
             self.calls += 0 if round_ == EARLIER_RUN else made.calls
+            if take.parent is None:
+                self._calls_of_a_founder = made.calls
 
 
 def _within(progress: Progress, before: int, count: int, total: int) -> Progress:

@@ -9,13 +9,14 @@ from ..diffusion.recipe import Recipe
 from ..diffusion.source import Finish
 from ..rewards.mix import Column, Mix, Share
 from ..runtime.database import AUDIO, PICK, SEARCH, Key
+from ..runtime.keys import digest
 from ..runtime.store import Store
-from ..settings import Evolution, Plan
-from .media import StoredTakes
+from ..settings import METHODS, Evolution, Plan
+from .keys import entry_of, search_key
+from .media import OwnAudio, StoredTakes
 from .ranking import Ranking, Search
+from .sources import keep_sources, kept_finish, kept_own_audio
 from .take import Scored, TakeId
-
-SEARCH_KEY = "[0-9a-f]{16}-[0-9a-f]{16}"
 
 
 @dataclass(frozen=True)
@@ -23,82 +24,112 @@ class PastSearch:
     key: str
     time: float
     prompt: str
-    model: str
-    plan: Plan
+    model: str  # empty for a ranking of the user's own audio
+    method: str  # such as "Refine 16" or "replace, Best-of-N 8"
+    seed: int | None
     finished: bool
     kept: int  # of its takes
-    picks: list[str]
-
-
-def search_key(shelf: str, name: str) -> str:
-    return f"{shelf}-{name}"
-
-
-def entry_of(search: str) -> Key:
-    shelf, _, name = search.partition("-")
-    return Key(shelf, name, SEARCH)
+    picks: dict[str, str]  # a take's number, or a file's name, by its id
 
 
 def save(store: Store, ranking: Ranking) -> None:
-    """Running a finished search again never shortens it, even if that run is cancelled."""
-    search = ranking.search
-    assert search
-    key = entry_of(search.key)
-    if not search.finished and (kept := store.read(key)) and json.loads(kept.content)["finished"]:
+    """Running a search again never shortens it, even if that run is cancelled."""
+    assert ranking.key
+    key, search = entry_of(ranking.key), ranking.search
+    earlier = store.read(key) if search and not search.finished else None
+    if earlier and len(json.loads(earlier.content)["takes"]) >= len(ranking.ranked):
         return
     content = {
         "time": time.time(),
-        "request": search.request,
         "prompt": ranking.prompt,
-        "recipe": search.recipe.as_json(),
-        "exact": search.recipe.exact,
-        "plan": asdict(search.plan),
-        "nfe": search.nfe,
-        "finished": search.finished,
+        "matched": ranking.matched,
         "mix": asdict(ranking.mix),
+        "notes": ranking.notes,
         "takes": [vars(take) | {"id": str(take.id)} for take in ranking.ranked],
     }
+    if search:
+        content["search"] = {
+            **{name: getattr(search, name) for name in ("request", "nfe", "finished", "spent")},
+            "recipe": search.recipe.as_json(),
+            "exact": search.recipe.exact,
+            "plan": asdict(search.plan),
+        }
+    elif isinstance(ranking.media, OwnAudio):
+        content["names"] = ranking.media.names
     store.write({key: json.dumps(content).encode()}, replacing=True)
 
 
-def recall(store: Store, key: str, finish: Finish) -> Ranking | None:
-    """A search with those of its takes that are still kept. `finish` is that of its sound."""
+def save_ranked(store: Store, ranking: Ranking) -> Ranking:
+    """A ranking of the user's own audio. Those of one prompt share a shelf, and so their picks."""
+    judged = sorted([str(take.id), take.parts, take.scores] for take in ranking.ranked)
+    key = search_key(ranking.sound_key, digest([judged, ranking.matched]))
+    save(store, ranking := replace(ranking, key=key))
+    keep_sources(store, ranking)
+    return ranking
+
+
+def recall(store: Store, key: str, finish: Finish | None = None) -> Ranking | None:
+    """A search with those of its takes that are still kept.
+
+    `finish` is that of its sound, if that is at hand: its takes are then checked for damage too.
+    """
     if (kept := store.read(entry := entry_of(key))) is None:
         return None
     saved = json.loads(kept.content)
-    media, takes = StoredTakes(store, entry.shelf, finish), list(map(_take, saved["takes"]))
-    left = [take for take in takes if take.rejection or media.has(take)]
+    store.touch([entry.shelf])
+    about = _mix(saved["mix"]), saved["prompt"], saved["matched"]
+    takes, found = [_take(take, "search" in saved) for take in saved["takes"]], saved.get("search")
+    if found is None:
+        own = kept_own_audio(store, entry)
+        return Ranking(takes, *about, own, None, key, tuple(saved["notes"])) if own else None
+    recipe = Recipe.from_json(saved["prompt"], found["recipe"], found["exact"])
+    media = StoredTakes(store, entry.shelf, finish or kept_finish(store, entry, recipe))
+    left = [
+        take
+        for take in takes
+        if take.rejection or (media.has(take) if finish else store.has(media.key(take.id, AUDIO)))
+    ]
     if all(take.rejection for take in left):
         return None
-    store.touch([entry.shelf])
-    store.watch(entry.shelf)
-    recipe, plan = Recipe.from_json(saved["prompt"], saved["recipe"], saved["exact"]), _plan(saved)
-    search = Search(key, saved["request"], recipe, plan, saved["nfe"], 0, saved["finished"], True)
-    ranking = Ranking(left, _mix(saved["mix"]), recipe.prompt, plan.matched, media, search)
-    if lost := len(takes) - len(left):
-        return ranking.noting(f"{lost} of this search's takes have left the store.")
-    return ranking
+    state = {name: found[name] for name in ("nfe", "finished", "spent")}
+    lost = len(takes) - len(left)
+    search = Search(found["request"], recipe, _plan(found), recalled=True, lost=lost, **state)
+    return Ranking(left, *about, media, search, key)
 
 
 def past_searches(store: Store) -> list[PastSearch]:
     """The latest first."""
-    audio, picks = ({key[:2] for key in store.keys(kind)} for kind in (AUDIO, PICK))
+    audio, picked = ({key[:2] for key in store.keys(kind)} for kind in (AUDIO, PICK))
     found = []
     for key in store.keys(SEARCH):
         if kept := store.read(key):
-            saved = json.loads(kept.content)
-            takes = {(key.shelf, take["id"]) for take in saved["takes"]}
-            about = saved["time"], saved["prompt"], saved["recipe"]["model"], _plan(saved)
-            left = len(takes & audio), sorted(take for _, take in takes & picks)
-            found.append(PastSearch(search_key(*key[:2]), *about, saved["finished"], *left))
+            found.append(_summary(key, json.loads(kept.content), audio, picked))
     return sorted(found, key=lambda search: -search.time)
 
 
-def _take(saved: dict[str, Any]) -> Scored:
-    take = Scored(**saved)
-    return replace(
-        take, id=TakeId.parse(saved["id"]), parts=tuple(take.parts), flaws=tuple(take.flaws)
+def _summary(
+    key: Key, saved: dict[str, Any], audio: set[tuple[str, str]], picked: set[tuple[str, str]]
+) -> PastSearch:
+    numbers = {take["id"]: str(take["number"]) for take in saved["takes"]}
+    labels = saved.get("names", numbers)
+    picks = {id_: labels[id_] for id_ in numbers if (key.shelf, id_) in picked}
+    about = search_key(key.shelf, key.item), saved["time"], saved["prompt"]
+    if (search := saved.get("search")) is None:
+        return PastSearch(*about, "", "your audio", None, True, len(numbers), picks)
+    plan, recipe = search["plan"], search["recipe"]
+    method = f"{METHODS.get(plan['method'], plan['method'])} {plan['budget']}"
+    method = f"{recipe['edit']['mode']}, {method}" if "edit" in recipe else method
+    kept = sum((key.shelf, id_) in audio for id_ in numbers)
+    return PastSearch(
+        *about, recipe["model"], method, plan["seed"], search["finished"], kept, picks
     )
+
+
+def _take(saved: dict[str, Any], is_generated: bool) -> Scored:
+    id_ = TakeId.parse(saved["id"]) if is_generated else saved["id"]
+    lists = {name: tuple(saved[name]) for name in ("parts", "flaws", "waveform")}
+    fields: dict[str, Any] = saved | lists | {"id": id_}
+    return Scored(**fields)
 
 
 def _plan(search: dict[str, Any]) -> Plan:

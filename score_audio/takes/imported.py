@@ -58,7 +58,8 @@ def rank_files(
     files: Sequence[Path], prompt: str, reward: Reward, matched: bool, store: Store, skip: Skip
 ) -> Ranking:
     """Each take's id is its path."""
-    return _rank({str(file): file for file in files}, prompt, reward, matched, store, skip)
+    clips = {str(file): file for file in files}
+    return _rank(clips, {path: path for path in clips}, prompt, reward, matched, store, skip)
 
 
 def rank_clips(
@@ -68,6 +69,7 @@ def rank_clips(
     matched: bool,
     store: Store,
     skip: Skip = lambda _: None,
+    names: Sequence[str] = (),
 ) -> Ranking:
     """Each take's id follows from its samples or its file, so a pick finds it in any order."""
     by_id: dict[str, Clip | Path] = {}
@@ -80,11 +82,14 @@ def rank_clips(
             key = clip.digest()
         by_id[f"{key}:{copies[key]}"] = clip
         copies[key] += 1
-    return _rank(by_id, prompt, reward, matched, store, skip)
+    return _rank(
+        by_id, dict(zip(by_id, names or by_id, strict=True)), prompt, reward, matched, store, skip
+    )
 
 
 def _rank(
     clips: Mapping[str, Clip | Path],
+    names: Mapping[str, str],
     prompt: str,
     reward: Reward,
     matched: bool,
@@ -106,7 +111,9 @@ def _rank(
             return file_subject(clip, brief, skipping)
         return Subject(id_.partition(":")[0], "", brief, lambda: clip)
 
-    media = OwnAudio({i: OwnFile.of(c) if isinstance(c, Path) else c for i, c in clips.items()})
+    files = {i: OwnFile(c.absolute(), dated(c)) for i, c in clips.items() if isinstance(c, Path)}
+    wired = {id_: clip for id_, clip in clips.items() if isinstance(clip, Clip)}
+    media = OwnAudio({**files, **wired}, names)
     store.begin()
     ids = sorted(clips)  # since a clip's neighbours in a batch move the last digits of its scores
     found = Jury(reward.judges, matched, store).judge(list(map(subject, ids)))

@@ -3,16 +3,20 @@
 import json
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 from ..diffusion.recipe import TAKE_PREFIX, SourceName
 from ..errors import MALFORMED, ScoreError
-from ..runtime.database import AUDIO, PICK, Key
+from ..runtime.database import PICK, Key
 from ..runtime.keys import digest
 from ..runtime.store import Store
-from .history import SEARCH_KEY, entry_of
-from .media import OwnAudio, StoredTakes
+from . import history
+from .keys import SEARCH_KEY, entry_of
+from .media import StoredTakes
 from .ranking import Ranking
 from .take import Scored
+from .variations import variations
 
 VERSION = 2
 
@@ -41,36 +45,63 @@ class Pick:
         except MALFORMED:
             raise ScoreError("The saved pick is damaged. Clear it and pick again.") from None
 
-    def fits(self, sound_key: str, media: StoredTakes | OwnAudio) -> bool:
-        """Whether its name means the take that was heard. A remake counts only if that is lost."""
-        if self.search and isinstance(media, StoredTakes):
-            heard = Key(entry_of(self.search).shelf, self.take, AUDIO)
-            if heard.shelf != media.shelf and media.store.has(heard):
-                return False
-        return self.sound == sound_key
+    def recall(self, store: Store) -> "Choice | None":
+        """The very take that was heard, in its own search, if the store still has it."""
+        takes = history.recall(store, self.search) if self.search else None
+        take = takes and takes.find(self.take)
+        return Choice(takes, take) if takes and take and takes.media.has(take) else None
 
 
-def with_pick(takes: Ranking, pick: Pick | None) -> Ranking:
-    """The takes with `picked` set, unless the pick belongs to another sound."""
-    if pick is None or not pick.fits(takes.sound_key, takes.media):
-        return takes
-    picked = next((take for take in takes.usable if str(take.id) == pick.take), None)
-    if picked and takes.search and isinstance(takes.media, StoredTakes):
-        mark_picked(takes.media.store, takes.search.key, pick.take)
-    return replace(takes, picked=picked)
+class Choice(NamedTuple):
+    takes: Ranking
+    take: Scored
+
+
+@dataclass(frozen=True)
+class Audition:
+    """Ranked takes with the listener's choice, which may belong to an earlier search."""
+
+    takes: Ranking
+    picked: Choice | None = None
+    is_pick_lost: bool = False
+    variation_count: int = 1
+
+    @property
+    def chosen(self) -> Choice:
+        return self.picked or Choice(self.takes, self.takes.best)
+
+    @cached_property
+    def variations(self) -> list[Choice]:
+        takes, first = self.chosen
+        return [Choice(takes, take) for take in variations(takes, self.variation_count, first)]
+
+
+def audition(takes: Ranking, pick: Pick | None, store: Store, variation_count: int = 1) -> Audition:
+    """A pick is found by its key. Only if the store lacks it does a remake of its name count."""
+    if pick is None:
+        return Audition(takes, variation_count=variation_count)
+    take = takes.find(pick.take) if pick.sound == takes.sound_key else None
+    here = Choice(takes, take) if take else None
+    shelves = {entry_of(key).shelf for key in (pick.search, takes.key) if key}
+    picked = here if here and len(shelves) == 1 else pick.recall(store) or here
+    if picked and picked.takes.key:
+        mark_picked(store, picked.takes.key, pick.take)
+    return Audition(takes, picked, picked is None, variation_count)
 
 
 def mark_picked(store: Store, search: str, take: str, picked: bool = True) -> bool:
-    """A picked take is never dropped. False if it is not on disk."""
+    """A picked or starred take is never dropped. False if that could not be saved."""
     store.reconnect()
-    shelf = entry_of(search).shelf
-    if not store.has(Key(shelf, take, AUDIO)):
-        return False
+    key = Key(entry_of(search).shelf, take, PICK)
     if picked:
-        store.write({Key(shelf, take, PICK): b"{}"})
+        store.write({key: b"{}"})
     else:
-        store.remove(Key(shelf, take, PICK))
+        store.remove(key)
     return store.is_keeping
+
+
+def picked_among(store: Store, search: str) -> list[str]:
+    return [key.item for key in store.keys(PICK) if key.shelf == entry_of(search).shelf]
 
 
 def take_name(takes: Ranking, take: Scored) -> SourceName | None:

@@ -33,7 +33,6 @@ class Judged(NamedTuple):
 class Search:
     """How generated takes were found."""
 
-    key: str  # in the store
     request: str  # a digest of what was asked for, apart from α
     recipe: Recipe
     plan: Plan
@@ -41,6 +40,8 @@ class Search:
     nfe_done: int = 0  # those that this run had to make
     finished: bool = True
     recalled: bool = False  # from the store, perhaps under another α
+    lost: int = 0  # takes that have left the store
+    spent: float = 1  # the share of its budget
 
 
 @dataclass(frozen=True)
@@ -51,17 +52,12 @@ class Ranking:
     matched: bool
     media: StoredTakes | OwnAudio
     search: Search | None = None  # None for imported audio
+    key: str | None = None  # in the store
     notes: tuple[str, ...] = ()
-    picked: Scored | None = None
-    variations: tuple[Scored, ...] = ()
 
     @property
     def best(self) -> Scored:
         return self.ranked[0]
-
-    @property
-    def chosen(self) -> Scored:
-        return self.picked or self.best
 
     @cached_property
     def usable(self) -> list[Scored]:
@@ -78,6 +74,8 @@ class Ranking:
     def remarks(self) -> list[str]:
         """On the result. Those on the prompt alone can be made before any work."""
         found = list(self.notes)
+        if self.search and self.search.lost:
+            found.append(f"{self.search.lost} of this search's takes have left the store.")
         if self.mix.matcher is not None:
             label = self.mix.labels[self.mix.matcher]
             if max(take.scores[label] for take in self.usable) < LEAST_MATCH:
@@ -85,6 +83,9 @@ class Ranking:
                     "CLAP hears the prompt in none of these, so their order says little about it."
                 )
         return found
+
+    def find(self, name: str) -> Scored | None:
+        return next((take for take in self.usable if str(take.id) == name), None)
 
     def audio(self, take: Scored) -> Clip:
         """As the user gets it."""
@@ -94,8 +95,8 @@ class Ranking:
         return replace(self, notes=(*self.notes, *filter(None, notes)))
 
     def mixed_by(self, mix: Mix) -> "Ranking":
-        """The same takes under other weights, before any is chosen."""
-        return replace(self, ranked=weighed(self.ranked, mix), mix=mix, picked=None, variations=())
+        """The same takes under other weights."""
+        return replace(self, ranked=weighed(self.ranked, mix), mix=mix)
 
 
 def rank(judged: Sequence[Judged], reward: Reward, sift: bool = False) -> list[Scored]:
@@ -132,6 +133,8 @@ def rank(judged: Sequence[Judged], reward: Reward, sift: bool = False) -> list[S
             parts=tuple(parts[row].tolist()),
             flaws=tuple(verdict.flaws),
             weak_match=bool(weak[row]),
+            seconds=verdict.seconds,
+            waveform=tuple(verdict.waveform),
         )
         for row, (take, verdict) in enumerate(valid)
     ]

@@ -70,3 +70,5 @@ class Scored:
     reward: float | None = None
     flaws: tuple[str, ...] = ()  # they count against its quality in `parts`, but not in `scores`
     weak_match: bool = False  # of a library's clips
+    seconds: float = 0  # of what was judged
+    waveform: tuple[int, ...] = ()

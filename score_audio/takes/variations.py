@@ -1,7 +1,6 @@
 """Choose good takes that differ from one another, as for a game's round robin."""
 
 import math
-from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -16,11 +15,11 @@ from .ranking import Ranking
 from .take import Scored, TakeId
 
 
-def with_variations(takes: Ranking, count: int) -> Ranking:
+def variations(takes: Ranking, count: int, chosen: Scored) -> list[Scored]:
     """The chosen take, then from the better takes each time the one least like those before."""
     require_count("Variations", count, VARIATIONS)
     if count == 1:
-        return replace(takes, variations=(takes.chosen,))
+        return [chosen]
     better = takes.usable[: max(2 * count, len(takes.usable) // 2)]
     # An evolution fills the top with one family, so the better families each add their best.
     leaders: dict[TakeId | str, Scored] = {}
@@ -28,14 +27,14 @@ def with_variations(takes: Ranking, count: int) -> Ranking:
         leaders.setdefault(take.id.founder if isinstance(take.id, TakeId) else take.id, take)
     families = min(count, math.ceil(len(leaders) / 2))
     better += [take for take in list(leaders.values())[:families] if take not in better]
-    candidates = [takes.chosen, *(take for take in better if take != takes.chosen)]
-    sketches = torch.stack([sketch(takes.media.preview(take)) for take in candidates])
+    candidates = [chosen, *(take for take in better if take != chosen)]
+    sketches = torch.stack([sketch(takes.media.judged(take)) for take in candidates])
     order = [0]
     while len(order) < min(count, len(candidates)):
         nearest = torch.cdist(sketches, sketches[order]).amin(1)
         nearest[order] = -1
         order.append(int(nearest.argmax()))
-    return replace(takes, variations=tuple(candidates[index] for index in order))
+    return [candidates[index] for index in order]
 
 
 def sketch(clip: Clip) -> Tensor:

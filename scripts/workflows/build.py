@@ -12,6 +12,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
 from support.browser import WORKFLOWS, Frontend, start_browser
 from support.comfy import start_comfy
 
+VIEW_CORNER, VIEW_WIDTH = (66, 100), 1204  # the free canvas of a 1280×800 window
+
 BUILD = """async ({nodes, groups}) => {
   // A new workflow, since a cleared graph hands its old widget values to nodes of the same id.
   await app.extensionManager.command.execute("Comfy.NewBlankWorkflow");
@@ -48,8 +50,9 @@ def main() -> None:
         for workflow in workflows():
             saved = json.loads(page.evaluate(BUILD, workflow.layout()))
             del saved["id"]  # so that each copy that a user opens gets its own
-            scale = round(min(0.94, 1790 / workflow.width), 2)  # to fit a 1080p window
-            offset = [round(pixels / scale) for pixels in (75, 98)]
+            left, width = workflow.view
+            scale = round(min(1, VIEW_WIDTH / width), 2)
+            offset = [round(VIEW_CORNER[0] / scale) - left, round(VIEW_CORNER[1] / scale)]
             saved["extra"]["ds"] = {"scale": scale, "offset": offset}
             text = json.dumps(saved, indent=1, ensure_ascii=False) + "\n"
             (WORKFLOWS / f"{workflow.name}.json").write_text(text, encoding="utf-8")

@@ -38,10 +38,13 @@ class Workflow:
     caption: str
     method: str
     columns: list[tuple[int, list[Group]]]  # width, groups from the top
+    columns_before: int = 0  # that are out of view as it opens
 
     @property
-    def width(self) -> int:
-        return sum(width + 3 * MARGIN for width, _ in self.columns)
+    def view(self) -> tuple[int, int]:
+        """The left edge and the width of what is in view as it opens."""
+        widths = [width + 3 * MARGIN for width, _ in self.columns]
+        return sum(widths[: self.columns_before]), sum(widths[self.columns_before :]) - MARGIN
 
     def layout(self) -> dict[str, Any]:
         order = [n for _, groups in self.columns for group in groups for n in group.nodes]
@@ -70,16 +73,16 @@ def _read_me(text: str, height: int = 190) -> Group:
 
 
 def _sound(model: str, **described: Any) -> Group:
-    load = Node("SCORE_LoadEzAudio", 190, {"model": model})
-    describe = Node("SCORE_DescribeSound", 340, described, {"model": (load, 0)})
+    load = Node("SCORE_LoadEzAudio", 130, {"model": model})
+    describe = Node("SCORE_DescribeSound", 320, described, {"model": (load, 0)})
     return Group("Sound", "#3f789e", [load, describe])
 
 
 def _judges(scheme: str = "score", typed: bool = False) -> tuple[Group, list[Node]]:
     """The group, and the nodes that give its rewards."""
     loaders = {
-        "clap": Node("SCORE_LoadClapReward", 136, {"checkpoint": CLAP_MODELS[0]}),
-        "pq": Node("SCORE_LoadAestheticsReward", 136),
+        "clap": Node("SCORE_LoadClapReward", 110, {"checkpoint": CLAP_MODELS[0]}),
+        "pq": Node("SCORE_LoadAestheticsReward", 110),
     }
     nodes, ends = [], []
     for axis, loader in loaders.items():
@@ -117,11 +120,11 @@ def _mix(ends: list[Node], by_rank: bool = False) -> list[Node]:
 
 
 def _listen(takes: tuple[Node, int]) -> tuple[Group, Group]:
-    audition = Node("SCORE_AuditionTakes", 520, wires={"takes": takes})
-    export = Node("SCORE_ExportTakes", 290, {}, {"takes": (audition, 2)}, MUTED)
+    audition = Node("SCORE_AuditionTakes", 640, wires={"takes": takes})
+    export = Node("SCORE_ExportTakes", 330, {}, {"takes": (audition, 2)}, MUTED)
     return (
         Group("Listen and pick", "#3f8f6b", [audition]),
-        Group("Export: Ctrl+M turns it on", "#6b6b6b", [export], narrower=440),
+        Group("Settings for Save", "#6b6b6b", [export], narrower=380),
     )
 
 
@@ -136,18 +139,17 @@ def _search(
     sampler = Node("SCORE_Sampler", 400 if method == "EvoSearch" else 310, sampling, wires)
     listen, export = _listen((sampler, 2))
     columns = [
-        (360, [sound, _read_me(note)]),
-        (290, [judges_group]),
-        (290, [Group("Search", "#8a4f7d", [*mix, sampler])]),
-        (780, [listen, export]),
+        (330, [sound, _read_me(note)]),
+        (280, [Group("Search", "#8a4f7d", [*mix, sampler]), judges_group]),
+        (740, [listen, export]),
     ]
     return Workflow(name, caption, method, columns)
 
 
 _TUNE = (
-    "Press **Run**. Then drag **alpha**: left favours quality, right the prompt, and the takes "
-    "re-rank at once. Click a take to hear it, and **Pick** to keep it. Nothing is saved until you "
-    "select Export Takes, press Ctrl+M and run again."
+    "Press **Run**, and click takes to hear them as they arrive. Drag **alpha**: left favours "
+    "quality, right the prompt. **Save** writes the take that you hear, and **History** has every "
+    "earlier search."
 )
 _PAPER_LOUDNESS = loudness_name(paper.MATCHED_LOUDNESS)
 _PROMPT = "a dog barking in the distance"
@@ -224,7 +226,7 @@ def _three_judges() -> Workflow:
     workflow = _search(
         "Three judges with AQA", "Three judges, with AQA", note, sound, (judges, [both, pq])
     )
-    workflow.columns[2][1][0].nodes.insert(0, both)
+    workflow.columns[1][1][0].nodes.insert(0, both)
     return workflow
 
 
@@ -240,24 +242,23 @@ def _rank_audio() -> Workflow:
         f"input for each. Type what they should sound like.\n\n{_TUNE}"
     )
     columns = [
-        (360, [Group("Your audio", "#3f789e", files), _read_me(note, 200)]),
-        (290, [judges]),
-        (290, [Group("Rank", "#8a4f7d", [*mix, ranker])]),
-        (780, [listen, export]),
+        (330, [Group("Your audio", "#3f789e", files), _read_me(note, 220)]),
+        (280, [Group("Rank", "#8a4f7d", [*mix, ranker]), judges]),
+        (740, [listen, export]),
     ]
     return Workflow("Rank your audio", "Rank your audio", "imported", columns)
 
 
 def _edit(name: str, caption: str, note: str, mode: str) -> Workflow:
     sound = _sound("EzAudio-L", prompt="rain falling on a roof")
-    file = Node("SCORE_LoadRecordings", 200)
-    wires = {"sound": (sound.nodes[-1], 0), "source": (file, 0)}
-    edit = Group(
-        "Your recording", "#3f789e", [file, Node("SCORE_EditSound", 260, {"mode": mode}, wires)]
-    )
-    workflow = _search(name, caption, "", edit, _judges())
-    workflow.columns[0] = (360, [sound, _read_me(f"{note}\n\n{_TUNE}", 220)])
-    workflow.columns.insert(1, (280, [edit]))
+    (load, describe), file = sound.nodes, Node("SCORE_LoadRecordings", 170)
+    wires = {"sound": (describe, 0), "source": (file, 0)}
+    edit = Node("SCORE_EditSound", 240 if mode == "replace" else 150, {"mode": mode}, wires)
+    workflow = _search(name, caption, "", replace(sound, nodes=[edit]), _judges())
+    own = replace(sound, title="Your recording", nodes=[file, describe])
+    model = replace(sound, title="Model", nodes=[load])
+    workflow.columns[0] = (330, [own, _read_me(f"{note}\n\n{_TUNE}", 220), model])
+    workflow.columns[1][1][0].nodes.insert(0, edit)
     return replace(workflow, method=mode)
 
 
@@ -272,7 +273,7 @@ def _stable_audio() -> Workflow:
         "CLIPLoader", 110, "text_encoders", encoder, clip_name=encoder, type="stable_audio"
     )
     words = {"value": "A heavy wooden door creaks open and slams shut"}
-    prompt = Node("PrimitiveStringMultiline", 110, words, title="Prompt")
+    prompt = Node("PrimitiveStringMultiline", 160, words, title="Prompt")
     text = Node("CLIPTextEncode", 90, wires={"clip": (clip, 0), "text": (prompt, 0)})
     guider = Node("BasicGuider", 50, wires={"model": (model, 0), "conditioning": (text, 0)})
     sampler = Node("KSamplerSelect", 60, {"sampler_name": "lcm"})
@@ -287,15 +288,19 @@ def _stable_audio() -> Workflow:
     }
     wires = {name: (node, 0) for name, node in parts.items()} | {"vae": (model, 2)}
     described = Node("SCORE_DescribeAnySound", 190, wires=wires)
-    sound = Group("Sound", "#3f789e", [text, guider, sampler, sigmas, latent, described])
+    sound = Group("Sound", "#3f789e", [text, guider, sampler, sigmas, described])
     name = "Stable Audio 3 sound effect"
     workflow = _search(name, "Stable Audio 3, 44.1 kHz stereo", "", sound, _judges())
     note = (
-        f"{_TUNE}\n\nComfyUI offers the two model files for download. Put LoRAs before the guider."
+        f"{_TUNE}\n\nThe model is to the left. ComfyUI offers its two files for download. "
+        "Put LoRAs before the guider."
     )
-    loaders = Group("Model and prompt", "#3f789e", [model, clip, prompt])
-    workflow.columns[:1] = [(340, [loaders, _read_me(note, 200)]), (290, [sound])]
-    return workflow
+    workflow.columns[:1] = [
+        (340, [Group("Model", "#3f789e", [model, clip])]),
+        (290, [sound]),
+        (330, [Group("Prompt and length", "#3f789e", [prompt, latent]), _read_me(note, 220)]),
+    ]
+    return replace(workflow, columns_before=2)
 
 
 def workflows() -> Iterator[Workflow]:
@@ -307,8 +312,8 @@ def workflows() -> Iterator[Workflow]:
     yield _search("Everyday sound effect", "Everyday, EzAudio-L", note, sound, _judges())
     note = (
         "For when you know your **alpha**: Refine reworks the best takes round after round, so "
-        "another alpha means another search. Raise **takes** for a better result. Nothing is "
-        "saved until you select Export Takes, press Ctrl+M and run again."
+        "another alpha means another search. Raise **takes** for a better result. **Save** "
+        "writes the take that you hear."
     )
     sound, caption = _sound("EzAudio-L", prompt=_PROMPT), "Best result, Refine on EzAudio-L"
     yield _search("Best result", caption, note, sound, _judges(), method="Refine")

@@ -39,7 +39,10 @@ class Frontend:
         self.page.set_default_timeout(60_000)
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(f"{error}\n{error.stack}"))
-        self.page.goto(comfy.url)
+        self.reload()
+
+    def reload(self):
+        self.page.goto(self.comfy.url)
         self.page.wait_for_function("window.app?.extensionManager?.workflow?.activeWorkflow")
         self.page.wait_for_function("!document.querySelector('.p-blockui-mask')")
 
@@ -51,6 +54,9 @@ class Frontend:
         self.page.evaluate(
             "([w, name]) => app.loadGraphData(w, true, true, name)", [workflow, name]
         )
+
+    def saved(self):
+        return json.loads(self.page.evaluate("JSON.stringify(app.rootGraph.serialize())"))
 
     def prompt(self):
         return self.page.evaluate("async () => (await app.graphToPrompt()).output")
@@ -90,3 +96,21 @@ class Frontend:
     def screenshot(self, name):
         if folder := os.environ.get("SCORE_SCREENSHOTS"):
             self.page.screenshot(path=f"{folder}/{name}.png")
+
+
+def row(page, number):
+    return page.locator(f".score-row[data-take='{number}']")
+
+
+def order(panel):
+    return panel.locator(".score-row[data-take]").evaluate_all(
+        "(rows) => rows.map((row) => +row.dataset.take)"
+    )
+
+
+def result_of(history):
+    return next(
+        output["score_takes"][0]
+        for output in history["outputs"].values()
+        if "score_takes" in output
+    )

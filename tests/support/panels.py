@@ -15,18 +15,24 @@ MOUNT = """async ([result, size]) => {
   Object.assign(style, {rel: "stylesheet", href: "/extensions/SCORE/panel.css"});
   await new Promise((loaded) => document.head.append(Object.assign(style, {onload: loaded})));
   window.alphas = {};
-  window.panel = new Panel({
-    result: () => result,
-    slider: (name) => (name in alphas ? {value: alphas[name]} : undefined),
+  window.desk = {
+    result,
+    stars: new Set(),
+    told: {text: ""},
+    server: {audioUrl: () => ""},
+    poll() {},
+    fail() {},
+    alpha: (name, ran) => alphas[name] ?? ran,
     setAlpha: (name, alpha) => (alphas[name] = alpha),
-    pick: () => null,
-  }, new Player(String));
+    variationsFrom: () => [],
+  };
+  window.panel = new Panel(desk, new Player());
   document.body.style = `margin: 0; background: #353535; width: ${size[0]}px; height: ${size[1]}px`;
   document.body.replaceChildren(panel.element);
   window.orderAt = (moved) => {
     Object.assign(alphas, moved);
     panel.refresh();
-    return [...document.querySelectorAll(".score-row[data-take]")].map((row) => +row.dataset.take);
+    return panel.parts.list.order.map((take) => take.number);
   };
   panel.refresh();
 }"""
@@ -67,7 +73,7 @@ def made_up_verdicts(count, seed=0):
     ]
 
 
-def mount(page, comfy, verdicts, reward, size=(760, 520)):
+def made_up_result(verdicts, reward):
     takes = [
         {
             **{
@@ -76,6 +82,7 @@ def mount(page, comfy, verdicts, reward, size=(760, 520)):
             },
             "weakMatch": take.weak_match,
             "seconds": 2,
+            "name": "",
             "waveform": [(take.number * x) % 100 for x in range(64)],
         }
         for take in sorted(rank(verdicts, reward, sift=True), key=lambda take: take.number)
@@ -83,9 +90,11 @@ def mount(page, comfy, verdicts, reward, size=(760, 520)):
     terms = [
         {"label": t.axis, "shares": [share._asdict() for share in t.shares]} for t in reward.terms
     ]
-    result = {"prompt": "made up", "method": None, "variations": [], "remarks": []}
-    result["matcher"] = reward.mix.matcher
+    result = {"prompt": "made up", "search": "0-0", "method": None, "remarks": [], "edit": None}
+    result |= {"whole": True, "finished": True, "matcher": reward.mix.matcher}
+    return result | {"byRank": reward.by_rank, "terms": terms, "takes": takes}
+
+
+def mount(page, comfy, verdicts, reward, size=(760, 520)):
     page.goto(f"{comfy.url}/extensions/SCORE/panel.css")
-    page.evaluate(
-        MOUNT, [result | {"byRank": reward.by_rank, "terms": terms, "takes": takes}, size]
-    )
+    page.evaluate(MOUNT, [made_up_result(verdicts, reward), size])

@@ -5,6 +5,7 @@ import functools
 import gc
 import runpy
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -59,11 +60,27 @@ async def pending(request):
         return web.json_response(queue.get_flags(reset=False))
 
 
-@PromptServer.instance.routes.post("/score-probe/preview-bytes")
-async def cap_previews(request):
-    """So that a soak with short takes reaches the cap."""
-    (panel,) = [module for name, module in sys.modules.items() if name.endswith(".nodes.panel")]
-    panel._previews().max_bytes = await request.json()
+gate = threading.Semaphore()
+
+
+@PromptServer.instance.routes.post("/score-probe/gate")
+async def hold_arrivals(request):
+    """A search waits after each arrival of takes: "close", let "one" more through, or "open"."""
+    global gate
+    (jobs,) = [module for name, module in sys.modules.items() if name.endswith(".nodes.jobs")]
+    tell = getattr(jobs.tell, "__wrapped__", jobs.tell)
+
+    @functools.wraps(tell)
+    def tell_and_wait(event, **content):
+        tell(event, **content)
+        if content.get("result"):
+            gate.acquire(timeout=120)
+
+    if (order := await request.json()) == "close":
+        gate, jobs.tell = threading.Semaphore(0), tell_and_wait
+    else:
+        jobs.tell = tell if order == "open" else jobs.tell
+        gate.release()
     return web.json_response(None)
 
 
