@@ -16,7 +16,7 @@ import torch.nn.functional as F
 
 from score_audio.diffusion.noise import State
 from score_audio.diffusion.recipe import Recipe
-from score_audio.diffusion.source import Finish, Sound, Source
+from score_audio.diffusion.source import Sound, Source
 from score_audio.runtime.database import AUDIO
 from score_audio.runtime.store import Store
 from score_audio.search.driver import search
@@ -43,6 +43,11 @@ def run_search(store: Store, number: int) -> Ranking:
     return search(Renderer(sound, RUNTIME, store), mixed(toy_judges()), PLAN)
 
 
+def recall(store: Store, key: str) -> None:
+    takes = history.recall(store, key)
+    takes.audio(takes.best)
+
+
 def report(name: str, job: Callable[[int], object], count: int) -> None:
     seconds = []
     for number in range(count):
@@ -64,7 +69,7 @@ def main() -> None:
         print("| | median | slowest |\n|---|---|---|")
         half = min(count // 2, 20)  # each is read for the first time
         report("open the store", lambda _: Store(Path(folder)).begin(), half)
-        report("recall a search", lambda n: history.recall(store, keys[n], Finish()).best, half)
+        report("recall a search and its best audio", lambda n: recall(store, keys[n]), half)
         report("run a stored search again", lambda n: run_search(store, half + n), half)
         report("list all searches", lambda _: history.past_searches(store), 3)
 

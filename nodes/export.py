@@ -18,6 +18,7 @@ from ..score_audio.settings import AUTO, Delivery
 from ..score_audio.takes.picks import Audition, Choice
 from ..score_audio.takes.ranking import Ranking
 from . import host, jobs, wires
+from .shelving import workflow_of
 from .wires import CATEGORY, TakesWire, limits
 
 NODE_ID = "SCORE_ExportTakes"
@@ -86,13 +87,23 @@ def delivery_of(format: str, sample_rate: str, set_loudness: bool, lufs: float) 
 
 
 def save(
-    chosen: Iterable[Choice], folder: str, delivery: Delivery, store: Store, tags: Tags
+    chosen: Iterable[Choice],
+    folder: str,
+    delivery: Delivery,
+    store: Store,
+    workflows: dict[str | None, Tags],
 ) -> tuple[list[dict[str, str]], str]:
-    """Into the output folder. Gives the files as the host lists them, and a line for the user."""
+    """Into the output folder. Gives the files as the host lists them, and a line for the user.
+
+    A take gets the workflow that made it: from `workflows` by its search, or else from the store.
+    """
     root = Path(folder_paths.get_output_directory())
     target = subfolder(root, folder)
     place = target.relative_to(root).parts
-    saved = [export_once(*choice, target, delivery, store, tags) for choice in chosen]
+    saved = []
+    for takes, take in chosen:
+        tags = workflows.get(takes.key) or workflow_of(store, takes.key or "")
+        saved.append(export_once(takes, take, target, delivery, store, tags))
     new = [path for path, is_new in saved if is_new]
     named = new or [path for path, _ in saved]
     told = f"{'Saved' if new else 'Already saved:'} {'/'.join(['output', *place, named[0].name])}"
@@ -173,7 +184,7 @@ class ExportTakes(io.ComfyNode):
         set_loudness: bool,
         lufs: float,
     ) -> io.NodeOutput:
-        chosen = _select(wires.as_audition(takes), which)
+        chosen = _select(heard := wires.as_audition(takes), which)
 
         def each() -> Iterator[Choice]:
             for done, choice in enumerate(chosen, 1):
@@ -181,6 +192,7 @@ class ExportTakes(io.ComfyNode):
                 host.runtime().progress("Writing", done, len(chosen))
 
         delivery = delivery_of(format, sample_rate, set_loudness, lufs)
-        files, told = save(each(), folder, delivery, host.store(), host.workflow_tags(cls.hidden))
+        this_workflow: dict[str | None, Tags] = {heard.takes.key: host.workflow_tags(cls.hidden)}
+        files, told = save(each(), folder, delivery, host.store(), this_workflow)
         jobs.show_status(told)
         return io.NodeOutput(ui={"audio": files})

@@ -10,6 +10,7 @@ from ..score_audio.errors import ScoreError
 from ..score_audio.runtime.keys import dated, digest
 from ..score_audio.takes.picks import Pick
 from .behind import files_named
+from .load import files_chosen
 
 Graph = Mapping[str, Any]
 _MAKERS_OF_TAKES = ("SCORE_Sampler", "SCORE_RankAudio")
@@ -64,24 +65,35 @@ def upstream(node_at: Callable[[str], Any], node_id: str) -> tuple[str, set[str]
 
 
 def signature(graph: Graph, maker: str) -> str:
-    """Changes with all that decides a maker's takes, apart from α.
+    """Changes with all that decides a maker's takes. Its own α only ranks or steers them.
 
     It is the same for the canvas's graph as for the queued one, whose numbers the host converts.
     """
+    visited: list[dict[str, Any]] = []
 
     def plain(node_id: str) -> dict[str, Any]:
-        node = graph[node_id]
+        kind, given = graph[node_id]["class_type"], graph[node_id]["inputs"]
         inputs: dict[str, Any] = {
             name: int(value) if isinstance(value, float) and value.is_integer() else value
-            for name, value in node["inputs"].items()
+            for name, value in given.items()
             if not (is_link(value) and value[0] not in graph)
+            and (kind, name) != ("SCORE_Sampler", "batch_size")
         }
-        if node["class_type"] == "SCORE_AuditionTakes" and isinstance(text := inputs["pick"], str):
+        if kind == "SCORE_AuditionTakes" and isinstance(text := inputs["pick"], str):
             inputs["pick"] = (pick := Pick.parse(text)) and [pick.sound, pick.take]
-        return {"class_type": node["class_type"], "inputs": inputs}
+        visited.append({"class_type": kind, "inputs": inputs})
+        return visited[-1]
 
     nodes, texts = upstream(plain, maker)
-    return digest([nodes, sorted(dated(path) for text in texts for path in files_named(text))])
+    files = [path for text in texts for path in files_named(text)]
+    for node in visited:
+        if node["class_type"] == "SCORE_LoadRecordings":
+            files += files_chosen(node["inputs"]["path"])
+    # Where a take of an earlier search is the source, α chooses it unless it is picked.
+    makers = sum(node["class_type"] in _MAKERS_OF_TAKES for node in visited)
+    is_chosen_by_alpha = makers > 1 + sum(bool(node["inputs"].get("pick")) for node in visited)
+    alphas = [node["inputs"].get("alpha") for node in visited] if is_chosen_by_alpha else []
+    return digest([nodes, sorted(map(dated, files)), sorted(map(str, alphas))])
 
 
 def file_before(graph: Graph, node_id: str, socket: str) -> str | None:

@@ -36,6 +36,14 @@ def _located(chosen: str | None) -> Path:
     return found
 
 
+def files_chosen(chosen: object) -> list[Path]:
+    """None, if it is no file or folder to load."""
+    try:
+        return find_files([_located(str(chosen))], lambda _: None)
+    except ScoreError:
+        return []
+
+
 class LoadRecordings(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -63,7 +71,7 @@ class LoadRecordings(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, path: str | None) -> str:
-        return digest([stamp(file) for file in find_files([_located(path)], lambda _: None)])
+        return digest([stamp(file) for file in files_chosen(path)])
 
     @classmethod
     def execute(cls, path: str) -> io.NodeOutput:

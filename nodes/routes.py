@@ -72,7 +72,9 @@ def _match(asked: Asked) -> web.Response:
 
 def _describe(asked: Asked) -> web.Response:
     _recalled.cache_clear()  # takes may have left the store since
-    return web.json_response(panel.describe(asked.takes))
+    is_running = asked.store.is_running(entry_of(asked.search).shelf)  # first, as it may just end
+    result = panel.describe(asked.takes)
+    return web.json_response(result | {"isRunning": is_running and not result["finished"]})
 
 
 def _stars(asked: Asked) -> web.Response:
@@ -104,9 +106,9 @@ def _audio(asked: Asked) -> web.Response:
 
 
 def _export(asked: Asked) -> web.Response:
-    widgets, tags = dict(asked.values["settings"]), workflow_of(asked.store, asked.search)
+    widgets = dict(asked.values["settings"])
     folder = widgets.pop("folder")
-    files, told = save(asked.choices(), folder, delivery_of(**widgets), asked.store, tags)
+    files, told = save(asked.choices(), folder, delivery_of(**widgets), asked.store, {})
     return web.json_response({"files": files, "told": told})
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from comfy_api.latest import io
@@ -176,6 +177,13 @@ class ScoreSampler(io.ComfyNode):
         return io.NodeOutput(wires.take_as_audio(found, found.best), latent, found)
 
 
+def _named(clip: Clip, file: str | None) -> Clip:
+    """The host's Load Audio passes on no name, but its widget has one."""
+    if file is None or (origin := clip.as_own().origin) is None:
+        return clip
+    return replace(clip, origin=replace(origin, stem=PureWindowsPath(file).stem))
+
+
 def _names(clips: list[Clip | Path], wire: str) -> list[str]:
     """A file's own name, with its folder if another has it too. Other audio goes by its wire."""
     stems = Counter(clip.stem for clip in clips if isinstance(clip, Path))
@@ -255,9 +263,9 @@ class RankAudio(io.ComfyNode):
                 elif isinstance(audio, wires.Unread):
                     on_wire.append(audio.path)
                 else:
-                    on_wire += [clip for clip, _ in wires.named_clips(audio)]
+                    on_wire += [_named(clip, loaded) for clip, _ in wires.named_clips(audio)]
             given += on_wire
-            names += _names(on_wire, PurePosixPath(loaded).stem if loaded else socket)
+            names += _names(on_wire, socket)
         if not given:
             raise ScoreError(" ".join([*skipped, "Wire in some audio to rank, or unmute it."]))
         matched = loudness[0] == wires.MATCHED
@@ -269,5 +277,5 @@ class RankAudio(io.ComfyNode):
         host.store().watch(found.sound_key)
         file_under_graph(found, cls.hidden, cls.hidden.unique_id)
         remarks = remarks_on(found.prompt) + found.remarks
-        jobs.show_status(" ".join(remarks) or f"Ranked {len(found.ranked)} clips")
+        jobs.show_status(" ".join(remarks) or f"Clips ranked: {len(found.ranked)}")
         return io.NodeOutput(wires.take_as_audio(found, found.best), found)

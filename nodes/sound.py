@@ -160,7 +160,7 @@ class DescribeSound(io.ComfyNode):
         asked = {name: value for name, value in sampling.items() if value != _MODELS_OWN.get(name)}
         sound = describe(model, prompt, asked, avoid)
         used = replace(model.defaults, **asked)
-        summary = f"{used.seconds:g} s, {used.steps} steps"
+        summary = f"{used.seconds:g} s, {used.steps} step{'s' * (used.steps > 1)}"
         jobs.show_status(" ".join(remarks_on(prompt, avoid)) or summary)
         return io.NodeOutput(sound)
 

@@ -16,7 +16,7 @@ hypothesis.settings.load_profile("quick")
 def pytest_collection_modifyitems(items):
     """Two groups of about equal length, so that servers and models are set up once."""
     for item in items:
-        with_host = item.get_closest_marker("host") or item.path.stem == "test_right_take"
+        with_host = item.get_closest_marker("host")
         item.add_marker(pytest.mark.xdist_group("host" if with_host else "library"))
 
 

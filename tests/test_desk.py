@@ -102,7 +102,11 @@ def test_listen_while_it_searches_then_cancel_pick_and_go_on(host, vue, browser,
         server.finish(frontend.queue())
         expect(page.locator(".score-status.score-failed")).to_contain_text('nothing of "<b>下雨')
         page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.undo()")
+        page.wait_for_timeout(1000)  # for the nodes to be made anew
         expect(page.locator(".score-output")).to_have_text("Picked: 5")
+        row(page, 2).locator(".score-pick").dispatch_event("click")  # under the host's error note
+        expect(page.locator(".score-output")).to_have_text("Picked: 2")
+        assert json.loads(frontend.get(AUDITION, "pick"))["take"] == "0:1"
 
 
 @everywhere
@@ -208,6 +212,28 @@ def test_after_a_restart_the_open_page_still_plays_and_saves_a_randomized_pick(b
             read_audio(each).samples, heard.resampled(48_000).samples
         )
         assert likeness > 0.9999
+
+
+@pytest.mark.parametrize("host", ["comfy", "newest"])
+def test_a_sampler_in_a_subgraph_is_followed_over_a_reload_in_mid_search(host, browser, request):
+    server = request.getfixturevalue(host)
+    with desk(browser, server, "a clock in a box") as (frontend, page):
+        frontend.set(SAMPLER, batch_size=2)
+        frontend.on_node(SAMPLER, "app.rootGraph.convertToSubgraph(new Set([node]))")
+        server.ask("/score-probe/gate", "close")
+        job, workflow = frontend.queue(), frontend.saved()
+        expect(page.locator(".score-point")).to_have_count(2)
+        frontend.reload()
+        frontend.open(workflow, "again")
+        expect(notices := page.locator(".score-notices")).to_have_text(
+            "Searching: 2 judged, 50% to go."
+        )
+        server.ask("/score-probe/gate", "open")
+        server.finish(job)
+        expect(page.locator(".score-point")).to_have_count(4)
+        expect(notices).to_be_hidden()
+        frontend.set(SOUND, prompt="rain")
+        expect(notices).to_contain_text(STALE)
 
 
 def test_the_labelled_variations_are_those_that_are_exported(browser, comfy):

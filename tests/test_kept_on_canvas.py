@@ -6,7 +6,9 @@ import urllib.error
 import pytest
 import torch
 from support.comfy import ROOT, start_comfy
+from support.files import save
 from support.graphs import capture, change, cost, export_node, node, pick_of, search_graph, shown
+from support.toys import noise
 
 import score_audio
 from score_audio.audio.reading import read_origin
@@ -123,12 +125,44 @@ def test_export_claims_only_files_that_are_there_and_makes_no_duplicates(comfy):
 def test_export_gives_the_pick_under_a_new_seed_and_refuses_if_it_is_lost(comfy):
     first = shown(comfy.run(graph := search_graph("a helicopter far away")))
     graph = change(graph, "audition", pick=pick_of(first, first["takes"][1]))
-    graph = change(graph, "sampler", seed=9) | {"export": export_node(folder="seeds")}
+    graph = change(graph, "sampler", seed=9) | {
+        "export": export_node(folder="seeds", format="FLAC 16-bit")
+    }
     (saved,) = comfy.run(graph)["export"]["audio"]
-    record = read_record(comfy.base / "output/seeds" / saved["filename"])
+    record = read_record(file := comfy.base / "output/seeds" / saved["filename"])
+    assert json.loads(read_origin(file).tags["prompt"])["sampler"]["inputs"]["seed"] == 0
     assert (record["take"], record["number"], record["search"]["seed"]) == ("0:1", 2, 0)
     elsewhere = pick_of(first | {"search": f"{0:016}-{0:016}"}, first["takes"][1])
     assert "nothing was saved" in comfy.error(change(graph, "audition", pick=elsewhere))
+
+
+@pytest.mark.edit
+def test_a_graph_matches_its_search_until_what_decides_its_takes_changes(comfy):
+    def matches(graph, panel):
+        return bool(comfy.ask("/api/score/match", {"graph": graph, "panel": panel}))
+
+    save(comfy.base / "input/matched/a.wav", noise(0.5))
+    graph, mode = search_graph("a rooster twice", takes=2), {"mode": "vary", "mode.strength": 0.5}
+    ranking = {"clips.audio0": ["files", 0], "reward": ["mix", 0], "loudness": "matched"}
+    graph |= {
+        "edit": node("SCORE_EditSound", sound=["sound", 0], source=["audition", 0], **mode),
+        "again": change(graph, "sampler", sound=["edit", 0])["sampler"],
+        "varied": node("SCORE_AuditionTakes", takes=["again", 2], variations=1, pick=""),
+        "files": node("SCORE_LoadRecordings", path="matched/"),
+        "rank": node("SCORE_RankAudio", **ranking, prompt="rain"),
+        "ranked": node("SCORE_AuditionTakes", takes=["rank", 1], variations=1, pick=""),
+    }
+    comfy.run(graph)
+    save(comfy.base / "input/elsewhere.wav", noise(0.5))
+    for changed, wanted in [
+        (graph, [True, True, True]),
+        (change(graph, "sampler", batch_size=1), [True, True, True]),
+        (change(graph, "mix", alpha=0.9), [True, False, True]),  # it chooses what is varied
+        (change(graph, "sampler", seed=1), [False, False, True]),
+    ]:
+        assert [matches(changed, panel) for panel in ("audition", "varied", "ranked")] == wanted
+    save(comfy.base / "input/matched/b.wav", noise(0.5))
+    assert not matches(graph, "ranked")
 
 
 def test_each_user_has_their_own_takes_and_metadata_can_be_turned_off(tmp_path):

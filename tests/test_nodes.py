@@ -329,6 +329,8 @@ def test_rank_audio_leaves_mixed_recordings_untouched(comfy):
     outputs, both = capture(comfy, graph, both=["audition", 1])
     listed = [(take["name"], take["rejection"]) for take in shown(outputs)["takes"]]
     assert listed == [("0", None), ("1", None), ("2", "silent")]
+    exported = comfy.run(graph | {"export": export_node(which="all takes", folder="named")})
+    assert {file["filename"] for file in exported["export"]["audio"]} == {"0.wav", "1.wav"}
     by_rate = {audio["sample_rate"]: audio["waveform"][0] for audio in both}
     assert all(torch.equal(by_rate[clip.sample_rate], clip.samples) for clip in clips[:2])
     assert cost(comfy, lambda: comfy.run(change(graph, "mix", alpha=0.9)))[1] == 0
@@ -344,7 +346,7 @@ def test_rank_audio_leaves_mixed_recordings_untouched(comfy):
     )
     graph["second"] = node("SCORE_AuditionTakes", takes=["again", 1], variations=1, pick="")
     names = [take["name"] for take in comfy.run(graph)["second"]["score_takes"][0]["takes"]]
-    assert names == ["audio0 (1)", "audio0 (2)", "audio1 (1)", "audio1 (2)"]
+    assert (sorted(names[:2]), names[2:]) == (["0", "1"], ["audio1 (1)", "audio1 (2)"])
 
 
 def test_files_in_the_model_folders_are_offered_and_load(comfy, checkpoint):

@@ -20,6 +20,7 @@ import { titleOf } from "./ranking.js";
 
 const PICK_VERSION = 2;
 const SETTLING_MS = 300;
+const FOLLOWING_MS = 2000;
 const ALWAYS = 0; // a node's mode, unless it is muted or bypassed
 /** @type {import("./server.js").ExportSettings} */
 const EXPORT_DEFAULTS = { folder: "audio/SCORE", format: "auto", sample_rate: "auto", set_loudness: false, lufs: -23 };
@@ -48,6 +49,7 @@ export class Desk {
   graph = { state: "", matched: "", lookedAt: 0, isOpening: true };
   /** Counts the searches that were asked for, so that a slow answer never replaces a later one. */
   turn = 0;
+  fetchedAt = 0;
   starring = Promise.resolve();
 
   /** @param {any} node @param {any} app @param {import("./server.js").Server} server @param {import("./runs.js").Runs} runs */
@@ -60,6 +62,10 @@ export class Desk {
 
   get id() {
     return executionIdOf(this.app.rootGraph, this.node) ?? "";
+  }
+
+  get views() {
+    return this.runs.of(this.app.rootGraph.id).views;
   }
 
   get isBypassed() {
@@ -90,6 +96,8 @@ export class Desk {
   /** Asks which searches are this graph's, once it has stopped changing. */
   async followGraph() {
     const { graph } = this;
+    this.followOthersRun();
+    if (this.result && this.matches) this.views.set(this.id, { search: this.result.search, matches: String(this.matches) });
     const [before, state] = [graph.state, stateOf(this.app.rootGraph)];
     Object.assign(graph, { state, lookedAt: performance.now() });
     if (state === graph.matched || (state !== before && !graph.isOpening)) return;
@@ -104,8 +112,18 @@ export class Desk {
     if (!graph.isOpening) return;
     graph.isOpening = false;
     const last = this.node.properties.search;
-    const own = (matches?.includes(last) ? last : matches?.[0]) ?? last ?? this.pickedSearch;
+    const view = this.views.get(this.id); // an undo or a tab switch makes the node anew
+    const viewed = view?.matches === String(matches) && matches?.length ? view.search : undefined;
+    const own = viewed ?? (matches?.includes(last) ? last : matches?.[0]) ?? last ?? this.pickedSearch;
     if (/^[0-9a-f-]+$/.test(own ?? "")) this.fetch(own).catch(() => {}); // on another machine, it is not there
+  }
+
+  /** A search that was begun before a reload, or in another window, may send this page nothing. */
+  followOthersRun() {
+    if (!this.result?.isRunning || this.arrival?.isSearching || performance.now() < this.fetchedAt + FOLLOWING_MS) return;
+    this.fetchedAt = performance.now();
+    const { result, turn } = this;
+    this.server.result(result.search).then((latest) => turn === this.turn && (this.result = latest), () => {});
   }
 
   /** @param {string} search */

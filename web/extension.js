@@ -19,6 +19,12 @@ const player = new Player();
 const runs = new Runs();
 const server = new Server(api);
 
+/** After an undo, the Vue renderer of frontend 1.47 keeps the old node's panel on screen. @param {any} node @param {HTMLElement} element */
+function replaceLeftOver(node, element) {
+  if (node.graph !== app.canvas.graph) return;
+  document.querySelector(`[data-node-id="${CSS.escape(String(node.id))}"] .score-left-over`)?.replaceWith(element);
+}
+
 /** @param {any} node */
 function addPanel(node) {
   const pick = widgetOf(node, "pick");
@@ -32,17 +38,21 @@ function addPanel(node) {
   let frame = 0;
   const follow = () => {
     frame = requestAnimationFrame(follow);
-    if (node.graph && !app.configuringGraph) panel.refresh();
+    if (!node.graph || app.configuringGraph) return;
+    if (!panel.element.isConnected) replaceLeftOver(node, panel.element);
+    panel.refresh();
   };
   const { onAdded, onRemoved } = node;
   node.onAdded = (/** @type {unknown[]} */ ...args) => {
     cancelAnimationFrame(frame);
     frame = requestAnimationFrame(follow);
+    panel.element.classList.remove("score-left-over");
     return onAdded?.apply(node, args);
   };
   node.onRemoved = (/** @type {unknown[]} */ ...args) => {
     cancelAnimationFrame(frame);
     player.stop(panel);
+    panel.element.classList.add("score-left-over");
     return onRemoved?.apply(node, args);
   };
 }

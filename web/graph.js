@@ -22,9 +22,14 @@ export function widgetOf(node, name) {
   return node.widgets?.find((/** @type {any} */ widget) => widget.name === name);
 }
 
+/** @param {any} root @returns {any[]} */
+function allGraphs(root) {
+  return [root, ...root.subgraphs.values()];
+}
+
 /** With those inside subgraphs. @param {any} root @returns {any[]} */
 export function allNodes(root) {
-  return [root, ...root.subgraphs.values()].flatMap((graph) => graph.nodes);
+  return allGraphs(root).flatMap((graph) => graph.nodes);
 }
 
 /**
@@ -40,7 +45,7 @@ export function controlOf(node, name) {
   return isPlain ? { node: source, widget: source.widgets[0] } : undefined;
 }
 
-/** The Export Takes that a panel feeds, or else any. It may be muted. @param {any} root @param {any} panel */
+/** The Export Takes that a panel feeds, even a muted one. A workflow's only panel takes any. @param {any} root @param {any} panel */
 export function exportNodeOf(root, panel) {
   const exports = allNodes(root).filter((node) => node.type === "SCORE_ExportTakes");
   /** @param {any} node @param {number} depth @returns {boolean} */
@@ -49,15 +54,15 @@ export function exportNodeOf(root, panel) {
     const source = slot >= 0 && node.isInputConnected(slot) ? node.getInputNode(slot) : null;
     return source === panel || Boolean(source && isFed(source, depth - 1));
   };
-  return exports.find((node) => isFed(node)) ?? exports[0];
+  const isAlone = allNodes(root).filter((node) => node.type === panel.type).length === 1;
+  return exports.find((node) => isFed(node)) ?? (isAlone ? exports[0] : undefined);
 }
 
 /** Text that changes with any widget, wire or mode, apart from α. It is cheap enough to poll. @param {any} root */
 export function stateOf(root) {
   const nodes = allNodes(root).map((node) => {
     const widgets = (node.widgets ?? []).filter((/** @type {any} */ w) => w.serialize !== false && w.name !== "alpha");
-    const wired = (node.inputs ?? []).map((/** @type {any} */ _, /** @type {number} */ slot) => node.isInputConnected(slot) && node.getInputLink(slot)?.id);
-    return [node.id, node.mode, wired, widgets.map((/** @type {any} */ w) => (typeof w.value === "object" ? null : w.value))];
+    return [node.id, node.mode, widgets.map((/** @type {any} */ w) => (typeof w.value === "object" ? null : w.value))];
   });
-  return JSON.stringify(nodes);
+  return JSON.stringify([nodes, allGraphs(root).map((graph) => [...graph.links.keys()])]);
 }

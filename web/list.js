@@ -1,7 +1,7 @@
 // The ranked list: one row per take, with its waveform and raw scores. Only rows near the view exist.
 
 import { button, html, setText, svg } from "./dom.js";
-import { labelOf, marksOf, titleOf } from "./ranking.js";
+import { labelOf, marksOf, shortened, titleOf } from "./ranking.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
@@ -88,7 +88,7 @@ export class List {
   buildRow(take) {
     const { id } = take;
     const row = html("div", { class: "score-row", role: "option", "data-take": take.number });
-    const name = html("span", { class: "score-name" }, html("b", {}, labelOf(take)), html("small"));
+    const name = html("span", { class: "score-name" }, html("b", {}, shortened(labelOf(take), 22)), html("small"));
     row.classList.toggle("score-weak", take.weakMatch);
     if (take.rejection) {
       row.classList.add("score-rejected");

@@ -21,7 +21,8 @@ function onThePick(desk) {
   if (!pick) return [];
   if (desk.isBypassed) return [{ text: "This node is bypassed or muted, so a run does not use your pick." }];
   if (desk.picked) return [];
-  const named = pick.title ? `Your pick, ${pick.title} of “${pick.prompt}”,` : "Your pick";
+  const of = pick.prompt === desk.result?.prompt ? "another search" : `“${pick.prompt}”`;
+  const named = pick.title ? `Your pick, ${pick.title} of ${of},` : "Your pick";
   if (desk.result?.isPickLost) return [{ text: `${named} is not among these takes, nor in the store. Pick again or clear it.` }];
   return [{ text: `${named} is what a run gives.`, action: pickedSearch ? ["Show it", () => desk.browse(pickedSearch)] : undefined }];
 }
@@ -41,6 +42,7 @@ function onTheTakes(desk, alphaMoved) {
   }
   if (arrival?.isSearching) return [];
   const again = () => desk.searchAgain();
+  if (result.isRunning) return [progress({ result, isSearching: true, pace: [[0, result.spent]] })];
   if (!result.finished) return [{ text: "This search was stopped. Its takes so far are ready to pick.", action: ["Go on", again] }];
   if (!result.whole) return [{ text: "A new search would make the missing takes again.", action: ["Search again", again] }];
   const isHeld = result.recalled && result.picked;

@@ -5,7 +5,7 @@ import { History } from "./history.js";
 import { isEvolved, List } from "./list.js";
 import { isStale, Notices, noticesOf } from "./notices.js";
 import { Plot } from "./plot.js";
-import { alphasOf, bestByRound, labelOf, rank, titleOf } from "./ranking.js";
+import { alphasOf, bestByRound, labelOf, rank, shortened, titleOf } from "./ranking.js";
 import { Strip } from "./strip.js";
 
 /**
@@ -196,9 +196,9 @@ export class Panel {
     this.setMarks({ picked: [picked?.id], playing: [playing], cursor: [this.cursor] });
     this.parts?.list.render();
     const winner = this.parts?.list.ranked[0];
-    const output = picked ? `Picked: ${labelOf(picked)}` : pick ? "Picked elsewhere" : winner ? `Winner: ${labelOf(winner)}` : "";
+    const output = picked ? `Picked: ${shortened(labelOf(picked))}` : pick ? "Picked elsewhere" : winner ? `Winner: ${shortened(labelOf(winner))}` : "";
     setText(this.output, desk.isBypassed ? "Not in use" : output);
-    setText(buttons.save, current ? `Save ${titleOf(current)}` : "");
+    setText(buttons.save, current ? `Save ${shortened(titleOf(current))}` : "");
     setText(buttons.starred, `Save ${starred.length} starred`);
     setText(this.told, desk.told.text);
     this.told.classList.toggle("score-failed", desk.told.failed);

@@ -35,6 +35,7 @@
  * @property {boolean} recalled
  * @property {number} spent  The share of its budget.
  * @property {boolean} finished
+ * @property {boolean} [isRunning]  When it was asked for.
  * @property {boolean} whole  False if some of its takes have left the store.
  * @property {Edit | null} edit
  * @property {boolean} byRank
@@ -161,4 +162,11 @@ export function labelOf(take) {
 /** @param {Take} take */
 export function titleOf(take) {
   return take.name || `take ${take.number}`;
+}
+
+/** Cut in the middle, since the names of a library differ at their ends. @param {string} text */
+export function shortened(text, length = 24) {
+  const letters = [...text];
+  const tail = Math.ceil(length / 2);
+  return letters.length > length ? `${letters.slice(0, length - tail - 1).join("")}…${letters.slice(-tail).join("")}` : text;
 }

@@ -8,10 +8,12 @@
  * @property {boolean} isSearching
  * @property {[number, number][]} pace  The time and the share spent, at the first arrival and the latest.
  * @property {boolean} [isSeen]
+ *
+ * @typedef {{search: string, matches: string}} View  What a panel showed, and which searches were then its graph's.
  */
 
 export class Runs {
-  /** @type {Map<string, {arrivals: Map<string, Arrival>, statuses: Map<string, Status>}>} */
+  /** @type {Map<string, {arrivals: Map<string, Arrival>, statuses: Map<string, Status>, views: Map<string, View>}>} */
   workflows = new Map();
   /** The latest job, and the id of its workflow. */
   job = { id: "", workflow: Promise.resolve("") };
@@ -19,7 +21,7 @@ export class Runs {
 
   /** @param {string} workflow */
   of(workflow) {
-    const known = this.workflows.get(workflow) ?? { arrivals: new Map(), statuses: new Map() };
+    const known = this.workflows.get(workflow) ?? { arrivals: new Map(), statuses: new Map(), views: new Map() };
     this.workflows.set(workflow, known);
     return known;
   }

@@ -1,7 +1,7 @@
 // A strip along one α that shows which take wins where, and sets that slider.
 
 import { html, setText } from "./dom.js";
-import { ALPHA_STEPS, labelOf, sideName, titleOf, winnersAlong } from "./ranking.js";
+import { ALPHA_STEPS, labelOf, shortened, sideName, titleOf, winnersAlong } from "./ranking.js";
 
 export class Strip {
   /** @type {{others: string, winners: ReturnType<typeof winnersAlong>} | undefined} */
@@ -67,7 +67,7 @@ export class Strip {
     const stretches = winners.map(({ take, first, last }) => {
       const title = `${titleOf(take)} wins from α ${(first / ALPHA_STEPS).toFixed(2)} to ${(last / ALPHA_STEPS).toFixed(2)}`;
       const style = `flex-grow: ${last - first + 1}; --take: ${colourOf(take)}`;
-      return html("div", { title, style, "data-take": take.number }, last - first > 6 ? labelOf(take) : "");
+      return html("div", { title, style, "data-take": take.number }, last - first > 6 ? shortened(labelOf(take), Math.max(4, Math.floor((last - first) / 4))) : "");
     });
     this.stretches.replaceChildren(...stretches);
   }

@@ -201,6 +201,10 @@ class Database:
         with self._writing():
             self._sql.execute(change, [shelf, os.getpid()])
 
+    def is_running(self, shelf: str) -> bool:
+        processes = self._sql.execute("SELECT process FROM running WHERE shelf = ?", [shelf])
+        return any(psutil.pid_exists(*row) for row in processes.fetchall())
+
     def depend(self, shelf: str, needed: str) -> None:
         with self._writing():
             self._sql.execute("INSERT OR IGNORE INTO needs VALUES (?, ?)", [shelf, needed])

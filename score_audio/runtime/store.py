@@ -125,6 +125,9 @@ class Store:
             with self._lock:
                 self._temporary.set_running(shelf, False)
 
+    def is_running(self, shelf: str) -> bool:
+        return bool(self._on_disk(lambda disk: disk.is_running(shelf)))
+
     def touch(self, shelves: Collection[str]) -> None:
         self._change(lambda database: database.touch(shelves))
 

@@ -98,7 +98,10 @@ def _held(
     for pick in picks:
         if pick.holds and pick.search and entry_of(pick.search).shelf == shelf:
             found = history.recall(renderer.store, pick.search, renderer.sound.finish)
-            if found and found.search and found.search.request == request and found.find(pick.take):
+            if not found or not found.search or found.search.request != request:
+                continue
+            found = found.mixed_by(reward.mix)
+            if (take := found.find(pick.take)) and all(map(found.media.has, (take, found.best))):
                 renderer.store.watch(shelf)
-                return found.mixed_by(reward.mix)
+                return found
     return None

@@ -71,7 +71,7 @@ def save_ranked(store: Store, ranking: Ranking) -> Ranking:
 def recall(store: Store, key: str, finish: Finish | None = None) -> Ranking | None:
     """A search with those of its takes that are still kept.
 
-    `finish` is that of its sound, if that is at hand: its takes are then checked for damage too.
+    `finish` is that of its sound, if that is at hand. No take is read until it is needed.
     """
     if (kept := store.read(entry := entry_of(key))) is None:
         return None
@@ -84,11 +84,7 @@ def recall(store: Store, key: str, finish: Finish | None = None) -> Ranking | No
         return Ranking(takes, *about, own, None, key, tuple(saved["notes"])) if own else None
     recipe = Recipe.from_json(saved["prompt"], found["recipe"], found["exact"])
     media = StoredTakes(store, entry.shelf, finish or kept_finish(store, entry, recipe))
-    left = [
-        take
-        for take in takes
-        if take.rejection or (media.has(take) if finish else store.has(media.key(take.id, AUDIO)))
-    ]
+    left = [take for take in takes if take.rejection or store.has(media.key(take.id, AUDIO))]
     if all(take.rejection for take in left):
         return None
     state = {name: found[name] for name in ("nfe", "finished", "spent")}
@@ -119,6 +115,9 @@ def _summary(
     plan, recipe = search["plan"], search["recipe"]
     method = f"{METHODS.get(plan['method'], plan['method'])} {plan['budget']}"
     method = f"{recipe['edit']['mode']}, {method}" if "edit" in recipe else method
+    shares = saved["mix"]["columns"][0]["shares"]
+    if shares and any(take["round"] > 0 for take in saved["takes"]):  # α steered it
+        method += f" at α {Share(*shares[-1]).alpha:g}"
     kept = sum((key.shelf, id_) in audio for id_ in numbers)
     return PastSearch(
         *about, recipe["model"], method, plan["seed"], search["finished"], kept, picks

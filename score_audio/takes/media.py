@@ -51,6 +51,8 @@ class StoredTakes:
     def _read(self, take: TakeId | str, kind: str, checksum: int | None) -> bytes:
         kept = self.store.read(self.key(take, kind))
         if kept is None or checksum not in (None, kept.checksum):
+            if kept is None:  # if it is damaged, so that its search is recalled without it
+                self.store.remove(self.key(take, kind))
             self.store.note_loss()
             raise ScoreError(
                 "A take has left the store, which was cleared, damaged or full. Run again to "
