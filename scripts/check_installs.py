@@ -61,7 +61,8 @@ class Environment:
             deaf.bind(("127.0.0.1", 0))
             offline = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
             for out, more in (("prêt", {}), ("hors ligne", offline)):
-                subprocess.run([*command, out], cwd=self.folder, env=variables | more, check=True)
+                own = variables | more | {"SCORE_AUDIO_STORE": str(self.folder / f"store {out}")}
+                subprocess.run([*command, out], cwd=self.folder, env=own, check=True)
         listings = {path.read_bytes() for path in self.folder.glob("*/takes.json")}
         if len(listings) != 1:
             sys.exit("The offline run found other takes.")

@@ -94,7 +94,6 @@ def main() -> int:
         return subprocess.call([PYTHON, "-m", "score_audio", *search, *more], cwd=ROOT)
     install_test_tools()
     if arguments.task == "test":
-        # One worker drives ComfyUI while the other tests the library.
         threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // 2))}
         pytest = [str(PYTHON), "-m", "pytest", "--numprocesses=2", "--dist=loadgroup", *more]
         return subprocess.call(pytest, cwd=ROOT, env=threads | dict(os.environ))

@@ -14,10 +14,10 @@ hypothesis.settings.load_profile("quick")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two groups of about equal length, so that servers and models are set up once."""
+    """Tests that share a server stay on one worker. The other files go to whichever is free."""
     for item in items:
-        with_host = item.get_closest_marker("host")
-        item.add_marker(pytest.mark.xdist_group("host" if with_host else "library"))
+        shared = (name for name in ("browser", "host") if item.get_closest_marker(name))
+        item.add_marker(pytest.mark.xdist_group(next(shared, item.path.stem)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -64,7 +64,7 @@ def saved_takes(server, folder):
 def test_listen_while_it_searches_then_cancel_pick_and_go_on(host, vue, browser, request):
     server, prompt = request.getfixturevalue(host), f"rain falling {vue}"
     with desk(browser, server, prompt, vue=vue) as (frontend, page):
-        frontend.set(SOUND, seconds=10)
+        frontend.set(SOUND, seconds=3)
         frontend.set(SAMPLER, takes=8, batch_size=2)
         server.ask("/score-probe/gate", "close")
         job = frontend.queue()

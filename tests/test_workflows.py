@@ -194,7 +194,15 @@ def test_a_version_1_workflow_opens_with_every_value_in_place(frontend):
     then |= {"format": {"auto": "WAV 24-bit"}, "sample_rate": {"auto": "48000"}}
     for inputs in (node["inputs"] for node in prompts[1].values()):
         inputs |= {name: then[name][inputs[name]] for name in then if name in inputs}
-    assert prompts[0] == prompts[1]
+
+    def tree(graph, name):
+        """Without the nodes' ids, which follow the layout."""
+        inputs = graph[name]["inputs"].items()
+        wired = {k: (tree(graph, v[0]), v[1]) if isinstance(v, list) else v for k, v in inputs}
+        return graph[name]["class_type"], wired
+
+    old, new = (tree(graph, max(graph, key=int)) for graph in prompts)
+    assert (old[0], old) == ("SCORE_AuditionTakes", new)
 
 
 def test_a_version_2_repair_opens_with_every_value_in_place(frontend):
