@@ -13,10 +13,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 import torch
-from original import Original
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import ClapConfig, ClapModel
 
@@ -39,6 +39,9 @@ from score_audio.settings import Plan, Sampling
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.checkpoints import make_checkpoint
 from support.toys import with_texts
+
+if TYPE_CHECKING:
+    from original import Original
 
 PROMPT, PROMPT_TOKENS = "a dog barking", 12
 
@@ -131,7 +134,7 @@ def our_jobs(model: EzAudio, sound: Sound, judges: list[Judge], takes: int) -> d
     }
 
 
-def their_jobs(original: Original, judges: list[Judge], takes: int, steps: int) -> dict[str, Job]:
+def their_jobs(original: "Original", judges: list[Judge], takes: int, steps: int) -> dict[str, Job]:
     def best_of_n() -> None:
         for _ in range(takes):
             clip = Clip(original.decode(original.sample(steps))[0], 24_000)
@@ -160,6 +163,8 @@ def measure(size: str, folder: Path, runtime: Runtime, options: argparse.Namespa
     ours, theirs = our_jobs(model, sound, judges, takes), {}
     peaks = {name: peak_bytes(job, device) for name, job in ours.items()}  # also warms up
     if options.authors:
+        from original import Original  # it needs the authors' own dependencies
+
         original = Original(options.authors, size, folder, [text.to(device) for text in texts])
         original.decode(original.sample(1))
         theirs = their_jobs(original, judges, takes, steps)
