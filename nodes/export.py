@@ -13,6 +13,7 @@ from ..score_audio.errors import ScoreError
 from ..score_audio.export.ledger import export_once
 from ..score_audio.export.metadata import Tags
 from ..score_audio.export.writer import subfolder
+from ..score_audio.runtime.files import require_writable
 from ..score_audio.runtime.store import Store
 from ..score_audio.settings import AUTO, Delivery
 from ..score_audio.takes.picks import Audition, Choice
@@ -98,7 +99,7 @@ def save(
     A take gets the workflow that made it: from `workflows` by its search, or else from the store.
     """
     root = Path(folder_paths.get_output_directory())
-    target = subfolder(root, folder)
+    require_writable(target := subfolder(root, folder))
     place = target.relative_to(root).parts
     saved = []
     for takes, take in chosen:

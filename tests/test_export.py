@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import numpy as np
@@ -30,6 +31,7 @@ from score_audio.export.writer import export, stem_for, subfolder, write_take
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
 from score_audio.rewards.composite import single
+from score_audio.runtime.files import require_writable
 from score_audio.runtime.store import Store
 from score_audio.search.driver import search
 from score_audio.search.rendering import Renderer
@@ -214,3 +216,13 @@ def test_a_damaged_file_gets_a_message(exported, damage):
     damaged.write_bytes(content)
     with pytest.raises(ScoreError):  # at best its model is missing
         score_audio.replay(damaged, exported.parent)
+
+
+def test_what_a_killed_export_left_is_swept_up_but_not_one_under_way(tmp_path):
+    left, under_way, users = (tmp_path / f".{name}.part" for name in ("a" * 32, "b" * 32, "mine"))
+    for file in (left, under_way, users):
+        file.touch()
+    for file in (left, users):
+        os.utime(file, (0, 0))
+    require_writable(tmp_path)
+    assert set(tmp_path.iterdir()) == {under_way, users}
