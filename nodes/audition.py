@@ -3,7 +3,6 @@
 from comfy_api.latest import io
 
 from ..score_audio import settings
-from ..score_audio.errors import require_count
 from ..score_audio.takes.picks import Audition, Pick, audition
 from ..score_audio.takes.ranking import Ranking
 from . import host, panel, wires
@@ -55,7 +54,6 @@ class AuditionTakes(io.ComfyNode):
 
     @classmethod
     def execute(cls, takes: Ranking | Audition, variations: int, pick: str) -> io.NodeOutput:
-        require_count("Variations", variations, settings.VARIATIONS)
         heard = audition(wires.as_audition(takes).takes, Pick.parse(pick), host.store(), variations)
         audio = [wires.take_as_audio(*choice) for choice in heard.variations]
         picked = heard.picked and [heard.picked.takes.key, str(heard.picked.take.id)]

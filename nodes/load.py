@@ -37,7 +37,7 @@ def _located(chosen: str | None) -> Path:
 
 
 def files_chosen(chosen: object) -> list[Path]:
-    """None, if it is no file or folder to load."""
+    """Empty if it is no file or folder to load."""
     try:
         return find_files([_located(str(chosen))], lambda _: None)
     except ScoreError:

@@ -24,7 +24,6 @@ from ..runtime.devices import Runtime, usable_device
 from ..settings import Edit
 from ..takes.imported import skipped_notes
 from ..takes.picks import take_name
-from ..takes.ranking import Ranking
 from .request import (
     AnyPath,
     RankOptions,
@@ -110,7 +109,9 @@ def rank(
         raise ScoreError("There is nothing to rank. Give at least one file or folder.")
     skipped: list[str] = []
     ranking = _studio(device).rank(list(map(as_path, listed)), request, skipped.append)
-    return _logged(ranking.noting(*remarks_on(request.prompt), *skipped_notes(skipped)))
+    takes = Takes(ranking.noting(*remarks_on(request.prompt), *skipped_notes(skipped)))
+    _warn(takes.remarks)
+    return takes
 
 
 def replay(
@@ -125,8 +126,7 @@ def replay(
     recorded = read_recorded(as_path(file))
     folder, original = (None if path is None else as_path(path) for path in (out, source))
     written = _studio(device).replay(recorded, folder, fspath(model) if model else None, original)
-    for remark in recorded.remarks:
-        _LOG.warning(remark)
+    _warn(recorded.remarks)
     return written
 
 
@@ -145,18 +145,17 @@ def _search(
     on_takes: Callable[[Takes], None] | None,
 ) -> Takes:
     request = SearchRequest.of(prompt, given(options, SearchOptions))
-    for remark in request.remarks:  # now, so that there is time to cancel
-        _LOG.warning(remark)
+    _warn(request.remarks)  # now, so that there is time to cancel
     listener = (lambda ranking: on_takes(Takes(ranking))) if on_takes else None
-    ranking = _logged(_studio(device).search(request, editing, listener))._ranking
+    ranking = _studio(device).search(request, editing, listener)
+    _warn(ranking.remarks)
     toy = mini.NOTICE if named_model(request.model).is_mini else None
     return Takes(ranking.noting(*request.remarks, toy))
 
 
-def _logged(ranking: Ranking) -> Takes:
-    for remark in ranking.remarks:
+def _warn(remarks: Iterable[str]) -> None:
+    for remark in remarks:
         _LOG.warning(remark)
-    return Takes(ranking)
 
 
 def _clip_of(samples: ArrayLike, rate: int) -> Clip:

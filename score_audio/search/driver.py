@@ -7,7 +7,6 @@ from ..diffusion.recipe import Recipe
 from ..rewards.composite import Reward
 from ..rewards.jury import JUDGING
 from ..runtime.keys import digest
-from ..runtime.store import Store
 from ..settings import Plan
 from ..takes import history
 from ..takes.keys import entry_of, search_key
@@ -60,7 +59,8 @@ def search(
         if not pool.is_all_stored:  # the store was cleared meanwhile
             pool = _spend(Pool(renderer, reward, plan, report), report if on_takes else None)
     own = [pick for pick in picks if pick.sound == recipe.key(plan.seed)]
-    pool.carry_over([TakeId.parse(name) for name in _unstored(own, store)])
+    unstored = {pick.take for pick in own if not pick.recall(store, renderer.sound.finish)}
+    pool.carry_over([TakeId.parse(name) for name in sorted(unstored)])
     store.watch(pool.media.shelf)
     return ranking(pool, finished=True)
 
@@ -85,10 +85,6 @@ def _request(recipe: Recipe, reward: Reward, plan: Plan) -> str:
     statistics = [column.statistics for column in reward.mix.columns]
     how = replace(plan, batch_size=None)
     return digest([recipe.key(plan.seed), asdict(how), terms, statistics, reward.by_rank, JUDGING])
-
-
-def _unstored(picks: Sequence[Pick], store: Store) -> list[str]:
-    return sorted({pick.take for pick in picks if not pick.recall(store)})
 
 
 def _held(

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..diffusion.recipe import TAKE_PREFIX, SourceName
+from ..diffusion.source import Finish
 from ..errors import MALFORMED, ScoreError
 from ..runtime.database import PICK, Key
 from ..runtime.keys import digest
@@ -45,9 +46,9 @@ class Pick:
         except MALFORMED:
             raise ScoreError("The saved pick is damaged. Clear it and pick again.") from None
 
-    def recall(self, store: Store) -> "Choice | None":
+    def recall(self, store: Store, finish: Finish | None = None) -> "Choice | None":
         """The very take that was heard, in its own search, if the store still has it."""
-        takes = history.recall(store, self.search) if self.search else None
+        takes = history.recall(store, self.search, finish) if self.search else None
         take = takes and takes.find(self.take)
         return Choice(takes, take) if takes and take and takes.media.has(take) else None
 
