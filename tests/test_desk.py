@@ -56,7 +56,7 @@ def leave(page):
 
 
 def saved_takes(server, folder):
-    records = map(read_record, sorted((server.base / "output" / folder).glob("*.*")))
+    records = map(read_record, sorted((server.base / "output" / folder).glob("[!.]*")))
     return [(record["prompt"], record["number"]) for record in records]
 
 
