@@ -6,76 +6,84 @@ Stop it at any time: it goes on where the file ends. methods_report.py compares 
 import argparse
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import closed_form
 import torch
-import torch.nn.functional as F
 
 from score_audio import mini
 from score_audio.diffusion.source import Sound
 from score_audio.ezaudio.model import load_ezaudio
-from score_audio.ezaudio.schedule import signal_levels
 from score_audio.ezaudio.source import describe
 from score_audio.rewards.aesthetics import Aesthetics
 from score_audio.rewards.clap import Clap
 from score_audio.rewards.composite import composite, single, standardize
 from score_audio.rewards.judge import Brief, Judge
-from score_audio.rewards.jury import Jury, Subject
+from score_audio.rewards.jury import Jury, Subject, averaged
 from score_audio.runtime.devices import Runtime
+from score_audio.runtime.store import Store
 from score_audio.search.driver import search
+from score_audio.search.methods import most_finalists
 from score_audio.search.rendering import Renderer
-from score_audio.settings import CLAP_MODELS, Plan
-from score_audio.takes.take import Scored, TakeId
+from score_audio.settings import CLAP_MODELS, PRECISIONS, Plan, Sampling
 from score_audio.takes.variations import sketch
 
 CLOSED_FORMS = {
-    "gaussian": (signal_levels(100), 1.0),
-    "gaussian-flow": (closed_form.flow_levels(8, shift=2), 0.0),
+    "gaussian": closed_form.on_ezaudios_schedule,
+    "gaussian-flow": lambda _: closed_form.on_a_flow(),
 }
-DELAY_SECONDS = 0.007  # inaudible, so a gain that it removes was luck with the judges
+SEARCHES = [
+    *(f"best-of-n:{budget}:full" for budget in (8, 16, 32, 64)),
+    *(f"refine:{budget}:quick" for budget in (12, 16, 24)),
+    "best-of-n:16:quick",
+]
+UNSEEN_DELAYS = (0.0033, 0.01, 0.0167)  # between those that Refine hears
 TOP = 4
 
 
 def set_up(
-    name: str, runtime: Runtime
-) -> tuple[Sequence[str], Callable[[str], Sound], list[Judge]]:
+    name: str, precision: str, runtime: Runtime
+) -> tuple[Sequence[str], Callable[[str, Sampling], Sound], list[Judge]]:
     """The prompts, what makes a sound of each, and the judges of prompt match and quality."""
     if name in CLOSED_FORMS:
         coarse = closed_form.Nearness("clap", slice(closed_form.SIZE // 4), runtime)
         judges: list[Judge] = [coarse, closed_form.Nearness("pq", slice(None), runtime)]
-        return [name], lambda _: closed_form.gaussian(*CLOSED_FORMS[name]), judges
-    model = load_ezaudio(name, runtime)
-    judges = [Clap(CLAP_MODELS[0], runtime), Aesthetics(runtime)]
-    return mini.PROMPTS, lambda prompt: describe(model, prompt, model.defaults), judges
+        return [name], lambda _, sampling: CLOSED_FORMS[name](sampling), judges
+    model = load_ezaudio(name, runtime, precision)
+
+    def sound_of(prompt: str, sampling: Sampling) -> Sound:
+        return describe(model, prompt, {"steps": sampling.steps, "schedule": sampling.schedule})
+
+    return mini.PROMPTS, sound_of, [Clap(CLAP_MODELS[0], runtime), Aesthetics(runtime)]
 
 
 def run(renderer: Renderer, judges: list[Judge], plan: Plan) -> dict[str, Any]:
     takes = search(renderer, composite(*(standardize(single(j)) for j in judges), 0.5), plan)
+    best, media = takes.best, renderer.media(plan.seed)
 
-    def every_axis(take: Scored, delay: float = 0) -> dict[str, float]:
-        clip = renderer.clip(cast(TakeId, take.id))
-        shift = round(delay * clip.sample_rate)
-        clip = replace(clip, samples=F.pad(clip.samples, (shift, -shift)))
-        subject = Subject(clip.digest(), "", Brief(takes.prompt), lambda: clip)
-        (verdict,) = Jury(judges, plan.matched, renderer.store).judge([subject])
+    def every_axis(delays: Sequence[float]) -> dict[str, float]:
+        clip = partial(media.judged, best)
+        winner = Subject(media.shelf, str(best.id), Brief(takes.prompt), clip, best.checksum)
+        copies = [winner._replace(delay=delay) for delay in delays]
+        verdict = averaged(Jury(judges, plan.matched, renderer.store).judge(copies))
         return {axis: score for scores in verdict.scores.values() for axis, score in scores.items()}
 
+    is_refined = plan.method == "refine"
     found = {
-        "calls": takes.search.nfe / renderer.render([TakeId(plan.seed, 0)])[0].calls,
-        "judged": len(takes.ranked),
-        "winner": every_axis(takes.best),
-        "founders": [take.scores for take in takes.usable if take.round == 0],
+        "calls": takes.search.nfe,
+        "judged": len(takes.ranked) + is_refined * most_finalists(plan),
+        "judging calls": renderer.source.judging_calls,
+        "winner": every_axis([0]),
+        "unseen": every_axis(UNSEEN_DELAYS if plan.matched else [0]),
+        "top": [take.scores for take in takes.usable[:TOP]],
+        "plain": [take.scores for take in takes.usable if plan.method == "best-of-n"],
     }
     if plan.matched:  # it is audio
         top = torch.stack([sketch(takes.audio(take)) for take in takes.usable[:TOP]])
-        found |= {
-            "delayed": every_axis(takes.best, DELAY_SECONDS),
-            "apart": torch.pdist(top).tolist(),
-        }
+        found["apart"] = torch.pdist(top).tolist()
     return found
 
 
@@ -84,25 +92,20 @@ def main() -> None:
     add = parser.add_argument
     add("model", choices=["mini-2", "l", "xl", *CLOSED_FORMS])
     add("out", type=Path)
-    add("--seeds", type=int, nargs=2, default=[0, 4], metavar=("FIRST", "STOP"))
-    # EvoSearch first: it stores the states to fork from, and the others reuse its founders.
-    default = [
-        "evosearch:16",
-        "refine:8",
-        "refine:16",
-        *(f"best-of-n:{n}" for n in (8, 16, 32, 64)),
-    ]
-    add("--searches", nargs="+", metavar="METHOD:BUDGET", default=default)
+    add("--seeds", type=int, nargs=2, default=[0, 3], metavar=("FIRST", "STOP"))
+    add("--searches", nargs="+", metavar="METHOD:BUDGET:SCHEDULE", default=SEARCHES)
+    add("--precision", choices=PRECISIONS, default="auto")
+    add("--store", type=Path, help="a folder that keeps the takes for another run")
     options, runtime = parser.parse_args(), Runtime()
-    prompts, sound_of, judges = set_up(options.model, runtime)
+    prompts, sound_of, judges = set_up(options.model, options.precision, runtime)
     options.out.touch()
     rows = map(json.loads, options.out.read_text(encoding="utf-8").splitlines())
     done = {(row["prompt"], row["seed"], row["search"]) for row in rows}
     for repeat, (index, prompt) in product(range(*options.seeds), enumerate(prompts)):
-        seed = repeat * len(prompts) + index
-        renderer = Renderer(sound_of(prompt), runtime)
+        seed, store = repeat * len(prompts) + index, Store(options.store)
         for name in (name for name in options.searches if (prompt, seed, name) not in done):
-            method, budget = name.split(":")
+            method, budget, schedule = name.split(":")
+            renderer = Renderer(sound_of(prompt, Sampling(schedule=schedule)), runtime, store)
             plan = Plan(method, int(budget), seed, matched=options.model not in CLOSED_FORMS)
             row = {"prompt": prompt, "seed": seed, "search": name, **run(renderer, judges, plan)}
             with options.out.open("a", encoding="utf-8") as file:

@@ -1,4 +1,4 @@
-"""Time and memory of a guided step, a decode, each reward and a search, at full size.
+"""Time and memory of a guided step, a decode, each reward and quick searches, at full size.
 
 EzAudio and CLAP get untrained weights, which cost the same as trained ones.
 """
@@ -12,6 +12,8 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,8 +35,10 @@ from score_audio.rewards.composite import composite, single, standardize
 from score_audio.rewards.judge import Judge
 from score_audio.runtime.devices import Runtime
 from score_audio.search.driver import search
+from score_audio.search.methods import most_finalists
 from score_audio.search.rendering import Renderer
-from score_audio.settings import Plan, Sampling
+from score_audio.settings import METHODS, QUICK, Plan, Sampling
+from score_audio.takes.ranking import Ranking
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.checkpoints import make_checkpoint
@@ -44,6 +48,7 @@ if TYPE_CHECKING:
     from original import Original
 
 PROMPT, PROMPT_TOKENS = "a dog barking", 12
+STEP, DECODE = "guided step", "decode"
 
 
 @dataclass
@@ -66,11 +71,11 @@ class Job:
 
 
 def peak_bytes(job: Job, device: torch.device) -> int:
-    """What CUDA's allocator held at most, or else the whole process, weights included."""
+    """Times it once. The peak is that of CUDA's allocator, or else of the whole process."""
     if device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
-        job.run()
+        job.time(device)
         return torch.cuda.max_memory_reserved(device)
     process, finished, samples = psutil.Process(), threading.Event(), [0]
 
@@ -79,7 +84,7 @@ def peak_bytes(job: Job, device: torch.device) -> int:
             samples.append(process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
-    job.run()
+    job.time(device)
     finished.set()
     return max(samples)
 
@@ -112,91 +117,105 @@ def matrix_job(device: torch.device, dtype: torch.dtype) -> Job:
 
 
 def our_jobs(model: EzAudio, sound: Sound, judges: list[Judge], takes: int) -> dict[str, Job]:
-    runtime, source, steps = model.runtime, sound.source, range(min(sound.steps, 10))
+    runtime, source, steps = model.runtime, sound.source, range(sound.steps)
     flops = step_flops(model.transformer.module.sizes, source.shape[1])
     x = torch.randn(min(takes, runtime.batch_size(source.working_bytes.advance)), *source.shape)
     latents = x[: runtime.batch_size(source.working_bytes.decode)]
     with FlopCounterMode(display=False) as counter:
         clip = Clip(source.decode(x[:1])[0], source.sample_rate)
-    reward = composite(*(standardize(single(judge)) for judge in judges[:2]), 0.5)
 
     def scoring(judge: Judge) -> Job:
-        return Job(lambda: list(judge.score([clip] * takes, [PROMPT] * takes)), takes)
+        return Job(lambda: list(judge.score([clip] * len(x), [PROMPT] * len(x))), len(x))
 
     def advance() -> None:
         source.advance(x, steps, lambda _: torch.randn_like(x), Meter())
 
     return {
-        "guided step": Job(advance, len(x) * len(steps), flops),
-        "decode": Job(lambda: source.decode(latents), len(latents), counter.get_total_flops()),
+        STEP: Job(advance, len(x) * len(steps), flops),
+        DECODE: Job(lambda: source.decode(latents), len(latents), counter.get_total_flops()),
         **{judge.title: scoring(judge) for judge in judges},
-        "search": Job(lambda: search(Renderer(sound, runtime), reward, Plan("best-of-n", takes))),
     }
 
 
-def their_jobs(original: "Original", judges: list[Judge], takes: int, steps: int) -> dict[str, Job]:
-    def best_of_n() -> None:
-        for _ in range(takes):
-            clip = Clip(original.decode(original.sample(steps))[0], 24_000)
-            for judge in judges[:2]:
-                list(judge.score([clip], [PROMPT]))
-
-    few = min(steps, 10)
+def their_jobs(original: "Original", steps: int) -> dict[str, Job]:
     return {
-        "guided step": Job(lambda: original.sample(few), few),
-        "decode": Job(lambda: original.decode(torch.randn(1, 128, 500))),
-        "search": Job(best_of_n),
+        STEP: Job(lambda: original.sample(steps), steps),
+        DECODE: Job(lambda: original.decode(torch.randn(1, 128, 500))),
     }
+
+
+def price(jobs: dict[str, Job], judges: list[Judge], calls: int, judged: int) -> float:
+    judging = jobs[DECODE].median + sum(jobs[judge.title].median for judge in judges)
+    return calls * jobs[STEP].median / 2 + judged * judging
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def measure(size: str, folder: Path, runtime: Runtime, options: argparse.Namespace) -> None:
     device = runtime.device
-    takes = options.takes or (2 if device.type == "cpu" else 16)
-    steps = options.steps or (2 if device.type == "cpu" else 100)
+    takes, steps, timed_steps = (5, 8, 1) if device.type == "cpu" else (Plan.budget, 100, 5)
+    takes, steps = options.takes or takes, options.steps or steps
     model = load_ezaudio(make_checkpoint(size, folder), runtime, options.precision, options.compile)
     transformer = model.transformer.module
     texts = [torch.randn(1, n, transformer.sizes.text_width) for n in (PROMPT_TOKENS, 1)]
-    sound = with_texts(model, texts, Sampling(steps=steps), PROMPT).sound
     judges = [untrained_clap(folder / "clap", runtime), Aesthetics(runtime)]
-    judges += [Aqa(options.aqa, runtime)] if options.aqa else []
+    aqa = [Aqa(options.aqa, runtime)] if options.aqa else []
 
-    ours, theirs = our_jobs(model, sound, judges, takes), {}
-    peaks = {name: peak_bytes(job, device) for name, job in ours.items()}  # also warms up
-    if options.authors:
+    brief = with_texts(model, texts, Sampling(steps=timed_steps), PROMPT).sound
+    ours, theirs = our_jobs(model, brief, [*judges, *aqa], takes), {}
+    peaks = {name: peak_bytes(job, device) for name, job in ours.items()}
+    for job in ours.values():
+        job.seconds.clear()  # that was its warm-up
+
+    quick = with_texts(model, texts, Sampling(steps=steps, schedule=QUICK), PROMPT).sound
+    reward = composite(*(standardize(single(judge)) for judge in judges), 0.5)
+    searches = []
+    for plan in (Plan(method, takes) for method in options.methods):
+        found: list[Ranking] = []
+        job = Job(partial(search, Renderer(quick, runtime), reward, plan, (), found.append))
+        searches.append((plan, job, peak_bytes(job, device), found[-1]))
+
+    if options.authors:  # last, so that their weights count in no peak
         from original import Original  # it needs the authors' own dependencies
 
         original = Original(options.authors, size, folder, [text.to(device) for text in texts])
         original.decode(original.sample(1))
-        theirs = their_jobs(original, judges, takes, steps)
+        theirs = their_jobs(original, timed_steps)
     matrix = {dtype: matrix_job(device, dtype) for dtype in (transformer.dtype, torch.float32)}
-    for name, job in ours.items():
-        for _ in range(1 if name == "search" else options.repeats):
-            # In turns, so that a machine whose speed drifts treats all alike.
-            for contender in filter(None, [*matrix.values(), job, theirs.get(name)]):
-                contender.time(device)
+    for (name, job), _ in product(ours.items(), range(options.repeats)):
+        # In turns, so that a machine whose speed drifts treats all alike.
+        for contender in filter(None, [*matrix.values(), job, theirs.get(name)]):
+            contender.time(device)
 
     rates = {dtype: job.flops / job.median for dtype, job in matrix.items()}
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     print(
         f"\n{size.upper()}, 10 s, {model.precision}{', compiled' * options.compile}, on {hardware} "
         f"with {torch.get_num_threads()} threads and torch {torch.__version__}. Matrix rate "
-        f"{rates[transformer.dtype] / 1e9:,.0f} GFLOP/s. The search is Best-of-{takes} with "
-        f"{steps} steps; other rows are per take.\n\n"
-        "| | seconds | of the matrix rate | peak GB | the authors' code | speed-up |\n"
-        "|---|---|---|---|---|---|"
+        f"{rates[transformer.dtype] / 1e9:,.0f} GFLOP/s.\n"
     )
+    print_row("per take", "seconds", "of the matrix rate", "peak GB", "the authors'", "speed-up")
+    print_row(*["---"] * 6)
     for name, job in ours.items():
-        rate = rates[transformer.dtype if name == "guided step" else torch.float32]
-        cells = [
-            name,
-            f"{job.median:.3g}",
-            f"{job.flops / job.median / rate:.0%}" * bool(job.flops),
-        ]
-        cells += [f"{peaks[name] / 1e9:.1f}", "", ""]
+        rate = rates[transformer.dtype if name == STEP else torch.float32]
+        share, compared = f"{job.flops / job.median / rate:.0%}" * bool(job.flops), ["", ""]
         if other := theirs.get(name):
             ratios = (b / a for a, b in zip(job.seconds, other.seconds, strict=True))
-            cells[-2:] = f"{other.median:.3g}", f"{statistics.median(ratios):.2f}×"
-        print(f"| {' | '.join(cells)} |", flush=True)
+            compared = [f"{other.median:.3g}", f"{statistics.median(ratios):.2f}×"]
+        print_row(name, f"{job.median:.3g}", share, f"{peaks[name] / 1e9:.1f}", *compared)
+
+    print(f"\nQuick searches at {steps} steps. The authors' loop is priced for {takes} takes.\n")
+    print_row("search", "seconds", "priced", "peak GB", "the authors'", "speed-up")
+    print_row(*["---"] * 6)
+    loop = price(ours | theirs, judges, 2 * steps * takes, takes)
+    for plan, job, peak, made in searches:
+        judged = len(made.ranked) + (plan.method == "refine") * most_finalists(plan)
+        priced = price(ours, judges, made.search.nfe, judged)
+        cells = f"{job.median:.1f}", f"{priced:.1f}", f"{peak / 1e9:.1f}"
+        compared = [f"{loop:.1f}", f"{loop / job.median:.1f}×"] if theirs else ["", ""]
+        print_row(f"{METHODS[plan.method]}, {takes}", *cells, *compared)
 
 
 def main() -> None:
@@ -208,9 +227,10 @@ def main() -> None:
     add("--compile", action="store_true")
     add("--authors", type=Path, help="a checkout of haidog-yaqub/EzAudio, to compare with")
     add("--aqa", nargs="?", const=settings.AQA_MODEL, help="time AQA too, on its real weights")
-    add("--takes", type=int, help="of the search (default: 16, or 2 on a CPU)")
-    add("--steps", type=int, help="of the search (default: 100, or 2 on a CPU)")
-    add("--repeats", type=int, default=5, help="of each row but the search")
+    add("--methods", nargs="*", choices=METHODS, default=["best-of-n", "refine"])
+    add("--takes", type=int, help="of the searches (default: 16, or 5 on a CPU)")
+    add("--steps", type=int, help="of the searches (default: 100, or 8 on a CPU)")
+    add("--repeats", type=int, default=5, help="of each row but the searches")
     options = parser.parse_args()
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as folder, torch.no_grad():

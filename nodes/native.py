@@ -23,7 +23,7 @@ from ..score_audio.audio.clip import Clip, check_size
 from ..score_audio.diffusion.noise import State, StepNoise
 from ..score_audio.diffusion.recipe import HostGraph, Recipe
 from ..score_audio.diffusion.solvers import Meter
-from ..score_audio.diffusion.source import Sound, Source
+from ..score_audio.diffusion.source import HOST_JUDGING_CALLS, Sound, Source
 from ..score_audio.errors import ScoreError, require_count
 from ..score_audio.settings import STEPS, check_prompt
 
@@ -74,9 +74,12 @@ class HostModel:
             self._decode,
             self.sample_rate,
             takes_batches=False,
+            judging_calls=HOST_JUDGING_CALLS,
         )
 
-    def _advance(self, x: Tensor, steps: range, noise: StepNoise, meter: Meter) -> State:
+    def _advance(
+        self, x: Tensor, steps: range, noise: StepNoise, meter: Meter, before: Tensor | None = None
+    ) -> State:
         if steps.stop < len(self.signal) - 1 and not self.is_forkable:
             raise ScoreError(
                 f"EvoSearch has to stop a take halfway and resume it, which the sampler "

@@ -55,6 +55,7 @@ def _describe_take(take: Scored, numbers: dict[TakeId | str, int], name: str) ->
         "number": take.number,
         "round": take.round,
         "parent": parent and numbers.get(parent),
+        "family": str(take.family),
         "rejection": take.rejection,
         "scores": take.scores,
         "parts": take.parts,

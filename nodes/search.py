@@ -112,7 +112,7 @@ class ScoreSampler(io.ComfyNode):
                 wires.reward_input(),
                 io.Int.Input(
                     "takes",
-                    default=Plan.budget,
+                    default=settings.QUICK_REFINING_BUDGET,
                     **limits(settings.TAKES),
                     tooltip="The budget: the work of this many whole takes.",
                 ),

@@ -1,6 +1,5 @@
 """Nodes that load EzAudio, describe a sound and make one plain take of it."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -144,6 +143,14 @@ class DescribeSound(io.ComfyNode):
                     advanced=True,
                     tooltip="How much fresh randomness each step adds.",
                 ),
+                io.Combo.Input(
+                    "schedule",
+                    list(settings.SCHEDULES),
+                    default=settings.FULL,  # for saved graphs; web/ sets a new node to quick
+                    optional=True,
+                    tooltip="quick skips most of the steps, for takes in under a quarter of the "
+                    "time. full makes them all, as the paper does.",
+                ),
             ],
             outputs=[SoundWire.Output(display_name="sound", tooltip="For SCORE Sampler.")],
         )
@@ -158,9 +165,10 @@ class DescribeSound(io.ComfyNode):
 
         require_english(prompt, avoid)
         asked = {name: value for name, value in sampling.items() if value != _MODELS_OWN.get(name)}
-        sound = describe(model, prompt, asked, avoid)
-        used = replace(model.defaults, **asked)
-        summary = f"{used.seconds:g} s, {used.steps} step{'s' * (used.steps > 1)}"
+        sound = describe(model, prompt, asked, avoid, host.store())
+        used, steps = model.defaults.given(asked), sound.steps
+        kind = " quick" * (used.schedule == settings.QUICK)
+        summary = f"{used.seconds:g} s, {steps}{kind} step{'s' * (steps > 1)}"
         jobs.show_status(" ".join(remarks_on(prompt, avoid)) or summary)
         return io.NodeOutput(sound)
 

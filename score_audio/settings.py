@@ -1,9 +1,10 @@
 """What users can set, with its defaults and limits. Light to import, for the nodes and --help."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import ClassVar, Final, Literal, get_args
+from typing import Any, ClassVar, Final, Literal, get_args
 
 from .errors import ScoreError, require_count, require_range
 
@@ -32,7 +33,9 @@ MAX_CLIPS = 100_000
 MAX_PROMPT_CHARACTERS = 2000
 
 DEFAULT_ALPHA = 0.5
+QUICK_REFINING_BUDGET = 24  # the default for Refine on quick takes; for the rest, that of Plan
 METHODS = {"refine": "Refine", "best-of-n": "Best-of-N", "evosearch": "EvoSearch", "naive": "naive"}
+QUICK, FULL = SCHEDULES = ("quick", "full")
 PRECISIONS = ("auto", "fp16", "bf16", "fp32")
 AESTHETIC_AXES = ("pq", "cu", "ce", "pc")
 CLAP_MODELS = (
@@ -75,6 +78,7 @@ class Sampling:
     guidance: float = 5.0
     rescale: float = 0.75
     eta: float = 1.0
+    schedule: str = FULL  # a quick one skips most of the steps
 
     def __post_init__(self) -> None:
         require_range("The length", self.seconds, SECONDS, " s")
@@ -82,6 +86,13 @@ class Sampling:
         require_range("Guidance", self.guidance, GUIDANCE)
         require_range("Rescale", self.rescale, SHARE)
         require_range("Eta", self.eta, SHARE)
+        if self.schedule not in SCHEDULES:
+            raise ScoreError(f"The schedule must be quick or full, not {self.schedule!s:.40}.")
+
+    def given(self, asked: Mapping[str, Any]) -> "Sampling":
+        """These defaults, with what was asked for. Quick takes end as finely on every model."""
+        steps = Sampling.steps if asked.get("schedule") == QUICK else self.steps
+        return replace(self, **{"steps": steps, **asked})
 
 
 INPAINTING = Sampling(guidance=3.5, rescale=0.0)  # as EzAudio's authors edit

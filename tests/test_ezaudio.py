@@ -78,7 +78,7 @@ def test_sampling_parity(size, tiny):
     source, encoded = sound.source, sound.generator.encoded()  # through the real flan-t5-small
     assert_matches(encoded[0], want["sample.text"])
     assert_matches(encoded[1], want["sample.empty"])
-    assert schedule.timesteps(sampling.steps) == want["sample.timesteps"].tolist()
+    assert schedule.timesteps(sampling) == want["sample.timesteps"].tolist()
     noise = want["sample.noise"]
     state = source.advance(noise[0], range(sampling.steps), lambda i: noise[i + 1], Meter())
     assert_matches(state.x, want["sample.latent"])
@@ -106,7 +106,8 @@ def test_half_precision_is_close_and_keeps_the_stream_in_fp32(
 def test_every_step_count_gives_finite_audio(tiny):
     """It is the schedule that fails at some counts, so the sweep uses a quick toy denoiser."""
     for steps in range(1, 201):
-        times, signal = schedule.timesteps(steps), schedule.signal_levels(steps)
+        sampling = Sampling(steps=steps)
+        times, signal = schedule.timesteps(sampling), schedule.signal_levels(sampling)
         assert len(set(times)) == steps
         assert times[0] == 999
         assert signal == sorted(set(signal))

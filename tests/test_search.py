@@ -22,7 +22,7 @@ from score_audio.rewards.composite import single
 from score_audio.runtime.devices import Runtime
 from score_audio.search.driver import search
 from score_audio.search.methods import fork_steps
-from score_audio.settings import Evolution, Plan
+from score_audio.settings import Evolution, Plan, Sampling
 from score_audio.takes.take import TakeId
 
 BEST_OF_N = Plan("best-of-n", matched=False)
@@ -96,7 +96,7 @@ def test_children_differ_under_a_deterministic_sampler():
 
 def test_the_budget_rule_on_ezaudios_schedule():
     sound = toy_sound(steps=100)
-    sound.source.signal = signal_levels(100)
+    sound.source.signal = signal_levels(Sampling())
     takes = search(sound, mixed(toy_judges()), EVOSEARCH)
     forks = [take.id.fork_step for take in takes.ranked]
     assert {step: forks.count(step) for step in set(forks)} == {0: 8, 51: 8, 70: 13}

@@ -75,7 +75,7 @@ def test_the_sampling_loop_reads_no_value_back_from_the_device(checkpoint):
     assert prompted._texts
     model.transformer.device = torch.device("meta")
     x = torch.zeros(2, *prompted.source.shape)
-    assert prompted._solve(x, range(3), lambda _: x, Meter(), torch.float16).x.is_meta
+    assert prompted._solve(x, range(3), lambda _: x, Meter(), None, torch.float16).x.is_meta
 
 
 @pytest.mark.parametrize(("gigabytes", "takes"), [(0.2, 1), (3, 8), (6, 16), (80, 16)])

@@ -20,8 +20,10 @@ SOUND = {
     "guidance": 5,
     "rescale": 0.75,
     "eta": 1,
+    "schedule": "full",
 }
 LEFT_TO_THE_MODEL = SOUND | {"seconds": 0, "steps": 0, "guidance": 0, "rescale": -1}
+LEFT_TO_THE_MODEL |= {"schedule": "quick"}
 AQA = "nvidia/audio-flamingo-3-hf"
 LOADER = {"model": "EzAudio-L", "precision": "auto", "compile": False}
 EZAUDIO = {"LoadEzAudio": [LOADER], "DescribeSound": [SOUND]}
@@ -82,7 +84,7 @@ def editing(**mode):
 
 
 VALUES = {
-    "Best result": searching(loudness="matched", method="Refine") | SCORE,
+    "Best result": searching(loudness="matched", method="Refine", takes=24) | SCORE,
     "Repair a recording": editing(
         mode="replace", start=1, end=2, old_level=False, level=0, channels=""
     ),
@@ -214,6 +216,21 @@ def test_a_version_2_repair_opens_with_every_value_in_place(frontend):
     assert edit["EditSound"][0].items() <= inputs["SCORE_EditSound"].items()
     assert {"guidance": 3.5, "rescale": 0}.items() <= inputs["SCORE_DescribeSound"].items()
     assert inputs["SCORE_ExportTakes"]["sample_rate"] == "keep"
+
+
+def test_a_new_node_is_quick_and_a_saved_one_keeps_its_schedule(frontend):
+    def copied():
+        return frontend.on_node(sound, "return node.clone().widgets.at(-1).value")
+
+    sound = "SCORE_DescribeSound"
+    saved = Path(__file__).parent / "fixtures/version-2/repair.json"
+    frontend.open(json.loads(saved.read_text(encoding="utf-8")), "saved")
+    assert (frontend.get(sound, "schedule"), copied()) == ("full", "full")
+    frontend.set(sound, schedule="quick")
+    frontend.open(frontend.saved(), "saved again")
+    assert (frontend.get(sound, "schedule"), copied()) == ("quick", "quick")
+    new = frontend.page.evaluate(f"LiteGraph.createNode('{sound}').widgets.at(-1).value")
+    assert new == "quick"
 
 
 def test_the_stable_audio_workflow_has_the_hosts_own_download_hints():

@@ -72,6 +72,17 @@ function addUploads(node) {
   });
 }
 
+/** A new node makes quick takes. One that was saved before there was a choice keeps its full ones. @param {any} node */
+function startQuick(node) {
+  const { onConfigure } = node;
+  const schedule = widgetOf(node, "schedule");
+  schedule.value = "quick";
+  node.onConfigure = (/** @type {any} */ saved) => {
+    if (saved.widgets_values?.length <= node.widgets.indexOf(schedule)) schedule.value = "full";
+    return onConfigure?.call(node, saved);
+  };
+}
+
 app.registerExtension({
   name: "SCORE.Audition",
   setup() {
@@ -85,6 +96,7 @@ app.registerExtension({
   },
   nodeCreated(/** @type {any} */ node) {
     if (node.comfyClass === "SCORE_AuditionTakes") addPanel(node);
+    if (node.comfyClass === "SCORE_DescribeSound") startQuick(node);
     if (node.comfyClass === "SCORE_LoadRecordings") addUploads(node);
   },
 });

@@ -56,6 +56,8 @@ export class List {
   ranked = [];
   /** @type {Map<string, number>} */
   rewards = new Map();
+  /** By family. @type {Map<string, Take>} */
+  leaders = new Map();
 
   /** @param {Result} result @param {Actions} actions */
   constructor(result, actions) {
@@ -113,7 +115,9 @@ export class List {
   /** @param {HTMLElement} row @param {Take} take */
   fillRow(row, take) {
     const { isPicked, isStarred, variation } = this.actions.stateOf(take.id);
-    const notes = [variation ? `variation ${variation}` : "", ...marksOf(take), lineage(take, this.result)].filter(Boolean).join(" · ");
+    const leader = this.leaders.get(take.family) ?? take;
+    const likeness = leader.id === take.id ? "" : `like ${leader.number}`;
+    const notes = [variation ? `variation ${variation}` : "", likeness, ...marksOf(take), lineage(take, this.result)].filter(Boolean).join(" · ");
     const texts = { small: notes, ".score-reward": this.rewardText(take), ".score-pick": isPicked ? "Picked" : "Pick", ".score-star": isStarred ? "★" : "☆" };
     for (const [selector, text] of Object.entries(texts)) {
       const part = row.querySelector(selector);
@@ -139,6 +143,7 @@ export class List {
   sort(result, ranked, isArrival) {
     this.result = result;
     this.rewards = new Map(ranked.map(({ take, reward }) => [take.id, reward]));
+    this.leaders = new Map([...ranked].reverse().map(({ take }) => [take.family, take]));
     this.ranked = [...ranked.map((entry) => entry.take), ...result.takes.filter((take) => take.rejection)];
     const places = new Map(isArrival && this.isPointedAt ? this.order.map((take, place) => [take.id, place]) : []);
     const placeOf = (/** @type {Take} */ take) => places.get(take.id) ?? places.size;

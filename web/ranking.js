@@ -12,6 +12,7 @@
  * @property {number} number  From 1, in the order made.
  * @property {number} round  Of an evolution; -1 for a pick carried over from an earlier run.
  * @property {number | null} parent
+ * @property {string} family  The id of the take that it is a rework of, or its own.
  * @property {string | null} rejection
  * @property {Record<string, number>} scores
  * @property {number[]} parts  Per term: z, or rank.
@@ -96,12 +97,19 @@ function ordered(result, entries, measure) {
   return ties.flatMap((tied) => tied.sort(tieBreaker(result)));
 }
 
+/** Reworks of one take sound alike, so the best of each family goes before all the rest. @param {Ranked[]} entries */
+function leadersFirst(entries) {
+  const families = new Set();
+  const leaders = new Set(entries.filter(({ take }) => !families.has(take.family) && families.add(take.family)));
+  return [...leaders, ...entries.filter((entry) => !leaders.has(entry))];
+}
+
 /** The usable takes, best first. @param {Result} result @param {Alphas} alphas */
 export function rank(result, alphas) {
   const [entries, setsBack] = [rewarded(result, alphas), sifts(result, alphas)];
   const [ahead, behind] = [false, true].map((isBehind) => entries.filter(({ take }) => (setsBack && take.weakMatch) === isBehind));
   const { label } = result.terms[result.matcher ?? 0];
-  return [...ordered(result, ahead, (entry) => entry.reward), ...ordered(result, behind, (entry) => entry.take.scores[label])];
+  return [...leadersFirst(ordered(result, ahead, (entry) => entry.reward)), ...ordered(result, behind, (entry) => entry.take.scores[label])];
 }
 
 /**
@@ -136,7 +144,7 @@ export function winnersAlong(result, alphas, slider) {
 export function bestByRound(ranked) {
   /** @type {number[]} */
   const best = [];
-  for (const { take, reward } of ranked) if (take.round >= 0) best[take.round] ??= reward;
+  for (const { take, reward } of ranked) if (take.round >= 0) best[take.round] = Math.max(reward, best[take.round] ?? reward);
   let soFar = -Infinity;
   return Array.from(best, (reward) => (soFar = Math.max(soFar, reward ?? soFar)));
 }

@@ -12,6 +12,8 @@ from ..rewards.prompts import remarks_on, require_english
 from ..settings import (
     DEFAULT_ALPHA,
     MINI_SAMPLING,
+    QUICK,
+    QUICK_REFINING_BUDGET,
     SHARE,
     Plan,
     Sampling,
@@ -40,6 +42,7 @@ class SearchOptions(RankOptions, total=False):
     seed: int
     avoid: str
     seconds: float | None
+    schedule: str
     steps: int | None
     guidance: float | None
     rescale: float | None
@@ -120,9 +123,12 @@ class SearchRequest:
             _text("text to avoid", options.get("avoid", "")),
         )
         require_english(avoid)
+        method = _text("method", options.get("method", Plan.method)).lower()
+        schedule = _text("schedule", options.get("schedule", QUICK)).lower()
+        budget = QUICK_REFINING_BUDGET if (method, schedule) == ("refine", QUICK) else Plan.budget
         plan = Plan(
-            _text("method", options.get("method", Plan.method)).lower(),
-            options.get("takes", Plan.budget),
+            method,
+            options.get("takes", budget),
             options.get("seed", Plan.seed),
             judging.matched,
             batch_size=options.get("batch_size"),
@@ -132,7 +138,8 @@ class SearchRequest:
             _text("precision", options.get("precision", "auto")).lower(),
             options.get("compile", False),
         )
-        return SearchRequest(judging, model, *loading, avoid, asked_sampling(options), plan)
+        sampling = asked_sampling({**options, "schedule": schedule})
+        return SearchRequest(judging, model, *loading, avoid, sampling, plan)
 
     @property
     def remarks(self) -> list[str]:

@@ -92,7 +92,7 @@ class Studio:
         from ..ezaudio.source import describe
 
         model = self.model(request.model, request.precision, request.compile)
-        sound = describe(model, judging.prompt, request.sampling, request.avoid)
+        sound = describe(model, judging.prompt, request.sampling, request.avoid, store)
         sound = edited(sound, *editing) if editing else sound
         reward = self.reward(judging, calibration)
         return search(Renderer(sound, self.runtime, store), reward, request.plan, (), on_takes)
@@ -124,7 +124,8 @@ class Studio:
                 f"{recorded.path} needs the model {recipe.model}; give it with --model. {error}"
             ) from None
         recorded.check_weights(model.name, model.fingerprint)
-        sound = describe(model, recipe.prompt, vars(recipe.sampling), recipe.avoid)
+        store = user_store()
+        sound = describe(model, recipe.prompt, vars(recipe.sampling), recipe.avoid, store)
         sound = edited(sound, *editing) if editing else sound
-        take = Renderer(sound, self.runtime, user_store()).clip(recorded.take)
+        take = Renderer(sound, self.runtime, store).clip(recorded.take)
         return recorded.write(take, sound.finish, folder or recorded.path.parent)

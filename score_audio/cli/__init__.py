@@ -1,5 +1,6 @@
 """The `score-audio` command. Models are imported only once the arguments have been checked."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -29,7 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def program() -> int:
+    gc.disable()  # a quarter of starting up would go into it; terminal.py turns it on for the work
     if (status := main()) == _CANCELLED:
         sys.stdout.flush()
         os._exit(status)  # Python would wait for a download's threads to finish
+    gc.freeze()  # and a second into looking for cycles on the way out
     return status

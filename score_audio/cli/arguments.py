@@ -80,7 +80,7 @@ def _mixing(parser: argparse.ArgumentParser) -> None:
     add("--stats", metavar="FILE", type=as_path, help="from calibrate (default: from these takes)")
 
 
-def _making(parser: argparse.ArgumentParser) -> None:
+def _making(parser: argparse.ArgumentParser, budget: str) -> None:
     add = parser.add_argument
     add(
         "--model",
@@ -92,11 +92,10 @@ def _making(parser: argparse.ArgumentParser) -> None:
         "--takes",
         metavar="N",
         type=int,
-        default=Plan.budget,
-        help="the budget: the denoiser calls of N whole takes (default: %(default)s)",
+        help=f"the budget: the work of N whole takes (default: {budget})",
     )
     add("--seconds", metavar="T", type=float, help="0.5 to 10 (default: 10; mini-2: 2)")
-    add("--steps", metavar="K", type=int, help="1 to 200 (default: 100; mini-2: 20)")
+    add("--steps", metavar="K", type=int, help="1 to 200 (default: 100; mini-2 in full: 20)")
     add("--guidance", metavar="G", type=float, help="1 to 20 (default: 5; mini-2: 3)")
     add("--batch-size", metavar="B", type=int, help="takes at once (default: fitted to the device)")
     add("--precision", type=str.lower, choices=settings.PRECISIONS, default="auto")
@@ -150,7 +149,14 @@ def _edit(parser: argparse.ArgumentParser) -> None:
 def _searching(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", metavar="DIR", type=as_path, required=True, help="for the audio and takes.json")
-    _making(parser)
+    _making(parser, f"{settings.QUICK_REFINING_BUDGET} for a quick Refine, or else {Plan.budget}")
+    add(
+        "--schedule",
+        type=str.lower,
+        choices=settings.SCHEDULES,
+        default=settings.QUICK,
+        help="quick skips most of the steps; full makes them all (default: %(default)s)",
+    )
     add("--method", type=str.lower, choices=settings.METHODS, default=Plan.method)
     add("--seed", metavar="S", type=int, default=Plan.seed, help="(default: %(default)s)")
     add("--avoid", metavar="TEXT", default="", help="what the takes should not sound like")
@@ -209,7 +215,8 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", type=as_path, required=True, help="give it again to resume")
     add("--audio", metavar="FOLDER", type=as_path, help="the real recordings, which FD needs")
     add("--caption", metavar="N", type=int, default=1, help="of each AudioCaps clip (default: 1)")
-    _making(parser)
+    _making(parser, "%(default)s")
+    parser.set_defaults(takes=Plan.budget)
     _clap(parser)
     add("--stats", metavar="FILE", type=as_path, help="from calibrate --as-generated")
     add("--matched", action="store_true", help="judge at one loudness, unlike the paper")

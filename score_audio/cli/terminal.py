@@ -1,5 +1,6 @@
 """The Runtime of the commands: progress bars in a terminal, and a line now and then in a log."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from time import monotonic
@@ -25,6 +26,9 @@ class _TerminalRuntime(Runtime):
             note(text)
 
     def progress(self, stage: str, done: int, total: int) -> None:
+        if not gc.isenabled():
+            gc.freeze()  # the modules and models that are loaded by now will stay
+            gc.enable()
         if stage not in self._tasks:
             self._tasks[stage] = self._bars.add_task(stage)
         self._bars.update(self._tasks[stage], completed=done, total=total)

@@ -13,6 +13,10 @@ from .noise import State, StepNoise
 from .recipe import Recipe
 from .solvers import Meter
 
+# The denoiser calls that take as long as decoding and scoring one take.
+JUDGING_CALLS = 2  # of EzAudio-L
+HOST_JUDGING_CALLS = 4  # of Stable Audio 3
+
 
 class WorkingBytes(NamedTuple):
     """The device memory that one take needs."""
@@ -21,18 +25,30 @@ class WorkingBytes(NamedTuple):
     decode: int
 
 
+class Advance(Protocol):
+    def __call__(
+        self, x: Tensor, steps: range, noise: StepNoise, meter: Meter, before: Tensor | None = None
+    ) -> State:
+        """Some steps of a batch. If it was stopped just before them, `before` is its `clean`."""
+
+
 @dataclass
 class Source:
     """All that a search needs of a generator. Tensors go in and out on the CPU."""
 
     shape: tuple[int, ...]  # of one latent
     signal: Sequence[float]  # before each step, and after the last
-    advance: Callable[[Tensor, range, StepNoise, Meter], State]  # some steps of a batch
+    advance: Advance
     decode: Callable[[Tensor], Tensor]  # finished latents to (takes, channels, samples)
     sample_rate: int
     working_bytes: WorkingBytes = WorkingBytes(1, 1)  # noqa: RUF009
     takes_batches: bool = True
     varies: bool = False  # its takes must stay at a set distance from a recording
+    step_costs: Sequence[int] = ()  # against one another, if they differ
+    judging_calls: int = JUDGING_CALLS
+
+    def cost_from(self, step: int) -> int:
+        return sum(self.step_costs[step:]) or len(self.signal) - 1 - step
 
 
 class Marks(NamedTuple):

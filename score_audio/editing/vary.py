@@ -26,12 +26,16 @@ def varied(generator: Varier, recording: Clip, strength: float) -> Source:
     level = math.cos(strength * math.pi / 2)
     skipped = min(range(len(inner.signal) - 1), key=lambda step: abs(inner.signal[step] - level))
 
-    def advance(x: Tensor, steps: range, noise: StepNoise, meter: Meter) -> State:
+    def advance(
+        x: Tensor, steps: range, noise: StepNoise, meter: Meter, before: Tensor | None = None
+    ) -> State:
         if steps.start == 0 and skipped:
             x = add_noise(latent, inner.signal[skipped], x)
-        return inner.advance(x, range(steps.start + skipped, steps.stop + skipped), noise, meter)
+        later = range(steps.start + skipped, steps.stop + skipped)
+        return inner.advance(x, later, noise, meter, before)
 
-    return replace(inner, signal=inner.signal[skipped:], advance=advance, varies=skipped > 0)
+    signal, costs = inner.signal[skipped:], inner.step_costs[skipped:]
+    return replace(inner, signal=signal, step_costs=costs, advance=advance, varies=skipped > 0)
 
 
 @dataclass(frozen=True)

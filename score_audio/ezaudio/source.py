@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -15,11 +15,12 @@ from ..audio.clip import Clip
 from ..diffusion.guidance import guided
 from ..diffusion.noise import State, StepNoise, keyed_noise
 from ..diffusion.recipe import Recipe
-from ..diffusion.solvers import Meter, ddim
+from ..diffusion.solvers import Meter, solve
 from ..diffusion.source import Sound, Source, WorkingBytes
 from ..errors import ScoreError
 from ..runtime.keys import digest
-from ..settings import SECONDS, Sampling, check_prompt
+from ..runtime.store import Store
+from ..settings import QUICK, SECONDS, Sampling, check_prompt
 from . import schedule, text
 from .model import EzAudio
 from .transformer import LATENT_CHANNELS, Known, Text, Tokens
@@ -29,18 +30,24 @@ _ENCODER_REACH = 2  # frames to each side that hold much of a sound
 
 
 def describe(
-    model: EzAudio, prompt: str, sampling: Sampling | Mapping[str, Any], avoid: str = ""
+    model: EzAudio,
+    prompt: str,
+    sampling: Sampling | Mapping[str, Any],
+    avoid: str = "",
+    store: Store | None = None,
 ) -> Sound:
-    """`sampling` is all the settings, or those that are not left to the model."""
+    """`sampling` is all the settings, or those that are not left to the model.
+
+    The store keeps what T5 made of the texts.
+    """
     prompt = check_prompt(prompt)
     avoid = check_prompt(avoid) if avoid.strip() else ""
     asked = asdict(sampling) if isinstance(sampling, Sampling) else sampling
-    settings = replace(model.defaults, **asked)
+    settings = model.defaults.given(asked)
     texts = [prompt] if settings.guidance == 1 else [prompt, avoid]
     width, runtime = model.transformer.module.sizes.text_width, model.runtime
-    text.tokenize(texts, width, runtime)  # to refuse now; stored takes need no encoding
-    encoded = cache(lambda: text.encode(texts, width, runtime))
-    prompted = Prompted(model, encoded, settings, replace(model.inpainting, **asked))
+    encoded = text.encode_later(texts, width, runtime, store or Store())
+    prompted = Prompted(model, encoded, settings, model.inpainting.given(asked))
     exact = digest([model.checksum, text.encoder_version(width, runtime)])
     recipe = Recipe(
         prompt, model.name, settings, model.fingerprint, model.precision, avoid, exact=exact
@@ -65,11 +72,12 @@ class Prompted:
         working = 4 * live_values * branches, self.model.codec.module.bytes_per_frame
         return Source(
             (LATENT_CHANNELS, frames),
-            schedule.signal_levels(self.sampling.steps),
+            schedule.signal_levels(self.sampling),
             self._advance,
             self._decode,
             SAMPLE_RATE,
             WorkingBytes(*(frames * each for each in working)),
+            step_costs=schedule.calls_by_step(self.sampling),
         )
 
     def like(self, clip: Clip) -> tuple[Source, Tensor]:
@@ -105,46 +113,60 @@ class Prompted:
         return fitted, next(self.model.runtime.in_batches([audio], encode, working))
 
     @torch.inference_mode()
-    def _advance(self, x: Tensor, steps: range, noise: StepNoise, meter: Meter) -> State:
+    def _advance(
+        self, x: Tensor, steps: range, noise: StepNoise, meter: Meter, before: Tensor | None = None
+    ) -> State:
         dtype = self.model.transformer.module.dtype
-        state = State(*(part.cpu() for part in self._solve(x, steps, noise, meter, dtype)))
+        state = State(*(part.cpu() for part in self._solve(x, steps, noise, meter, before, dtype)))
         if dtype == torch.float16:
             overflowed = ~state.x.isfinite().flatten(1).all(1)
             for row in overflowed.nonzero():
-                state.x[row], state.clean[row] = self._redo(x, row, steps, noise)
-        if self.known and steps.stop == self.sampling.steps:
+                state.x[row], state.clean[row] = self._redo(x, row, steps, noise, before)
+        if self.known and steps.stop == len(schedule.timesteps(self.sampling)):
             finished = torch.where(self.known.regenerate, state.clean, self.known.latent)
             return State(finished, finished)
         return state
 
-    def _redo(self, x: Tensor, row: Tensor, steps: range, noise: StepNoise) -> State:
+    def _redo(
+        self, x: Tensor, row: Tensor, steps: range, noise: StepNoise, before: Tensor | None
+    ) -> State:
         """One take of the batch in fp32, which has room for what overflowed fp16."""
         done, progress = count(1), self.model.runtime.progress
         meter = Meter(lambda: progress("Redoing a take in fp32", next(done), len(steps)))
-        state = self._solve(x[row], steps, lambda step: noise(step)[row], meter, torch.float32)
+        before = None if before is None else before[row]
+        state = self._solve(x[row], steps, lambda n: noise(n)[row], meter, before, torch.float32)
         return State(state.x.cpu(), state.clean.cpu())
 
     def _solve(
-        self, x: Tensor, steps: range, noise: StepNoise, meter: Meter, dtype: torch.dtype
+        self,
+        x: Tensor,
+        steps: range,
+        noise: StepNoise,
+        meter: Meter,
+        before: Tensor | None,
+        dtype: torch.dtype,
     ) -> State:
         """Nothing in the loop waits for the device, so noise is drawn while it still works."""
         self.encoded()  # T5 comes and goes before the transformer is loaded
         source, sampling, device = self.source, self.sampling, self.model.transformer.device
         transformer = self.model.transformer.load(len(x) * source.working_bytes.advance)
         texts = [_moved(prepared, device) for prepared in self._texts]
-        timesteps = schedule.timesteps(sampling.steps)[steps.start : steps.stop]
+        timesteps = schedule.timesteps(sampling)[steps.start : steps.stop]
         modulations = transformer.modulate(torch.tensor(timesteps, device=device))
         known = self.known and Known(*(part.to(device) for part in self.known))
 
         def branches(x: Tensor, step: int) -> Tensor:
-            meter.calls += len(texts)
-            return transformer(x, modulations[step - steps.start], texts, known, dtype)
+            read = texts[: source.step_costs[step]]
+            meter.calls += len(read)
+            return transformer(x, modulations[step - steps.start], read, known, dtype)
 
         def fresh(step: int) -> Tensor:
             return _queued_copy(noise(step), device)
 
         denoiser = guided(branches, sampling.guidance, sampling.rescale)
-        return ddim(denoiser, x.to(device), source.signal, steps, sampling.eta, fresh, meter)
+        path = x.to(device), source.signal, steps, sampling.eta, fresh
+        before = None if before is None else before.to(device)
+        return solve(denoiser, *path, meter, sampling.schedule == QUICK, before)
 
     @cached_property
     def _texts(self) -> list[Text]:

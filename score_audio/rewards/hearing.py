@@ -76,6 +76,12 @@ def hear(clip: Clip, matched: bool) -> Heard:
     return Heard(Clip(padded, rate), find_flaws(clip, sound, has_pop or bool(has_spikes)))
 
 
+def delayed(heard: Clip, seconds: float) -> Clip:
+    """A few milliseconds are inaudible, but move the sound against the judges' frames."""
+    shift = min(round(seconds * heard.sample_rate), heard.samples.shape[1] // 2)
+    return Clip(F.pad(heard.samples, (shift, -shift)), heard.sample_rate) if shift else heard
+
+
 def _lasting_level(sizes: Samples, rate: int) -> float:
     """The level that a sound keeps up, which a click cannot raise."""
     count = min(round(_CLICK_SECONDS * rate), len(sizes) // 8 + 1)

@@ -3,8 +3,9 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..runtime.devices import Progress
 from ..runtime.keys import digest, stamp
 from ..runtime.store import Store
 from .flaws import Flaws, unwanted
-from .hearing import hear
+from .hearing import delayed, hear
 from .judge import Brief, Judge
 
 JUDGING = 2  # raise it when what the judges hear, or how they score it, changes
@@ -36,6 +37,7 @@ class Subject(NamedTuple):
     brief: Brief
     read: Callable[[], Clip | None]  # None leaves it out
     checksum: int = 0  # of its audio, if the shelf does not say that
+    delay: float = 0  # in seconds, of the copy that the judges get
 
 
 @dataclass
@@ -46,6 +48,16 @@ class Verdict:
     embeddings: dict[str, NDArray[np.float16]] = field(default_factory=dict)  # by fingerprint
     seconds: float = 0
     waveform: Sequence[int] = ()
+
+
+def averaged(verdicts: Sequence[Verdict]) -> Verdict:
+    """The first, with the mean scores of all that have some."""
+    scored = [verdict.scores for verdict in verdicts if not verdict.rejection]
+    scores = {
+        judge: {axis: fmean(each[judge][axis] for each in scored) for axis in by_axis}
+        for judge, by_axis in verdicts[0].scores.items()
+    }
+    return replace(verdicts[0], scores=scores)
 
 
 class _Hearing(NamedTuple):
@@ -89,6 +101,8 @@ class Jury:
 
     def _key(self, subject: Subject, judge: Judge | None = None) -> Key:
         rules: list[object] = [JUDGING, self.matched, subject.checksum]
+        if subject.delay:
+            rules.append(subject.delay)
         if judge:
             prompt = subject.brief.prompt if judge.reads_prompts else None
             rules += [judge.fingerprint, judge.checksum, judge.axes, prompt]
@@ -119,7 +133,7 @@ class Jury:
             case.hearing = _Hearing(heard.rejection, heard.flaws, clip.seconds, waveform)
             self.store.write({self._key(case.subject): json.dumps(case.hearing).encode()})
             if not heard.rejection:
-                yield case, heard.clip
+                yield case, delayed(heard.clip, case.subject.delay)
 
     def _listen(
         self, judge: Judge, group: list[_Heard], progress: Progress, done_after: int, total: int

@@ -7,6 +7,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -145,9 +146,10 @@ def fingerprint(module: nn.Module, *settings: str) -> str:
 
 def checksum(tensors: Iterable[Tensor]) -> str:
     """Changes with any value, so that the store never takes one set of weights for another."""
-    sums = (
-        zlib.crc32(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
-        for tensor in tensors
-        if tensor.numel()
-    )
-    return digest(sorted(sums))
+
+    def crc(tensor: Tensor) -> int:
+        values = tensor.detach().cpu().flatten().contiguous()
+        return zlib.crc32(values.view(torch.uint8).numpy().data)
+
+    with ThreadPoolExecutor() as threads:
+        return digest(sorted(threads.map(crc, (tensor for tensor in tensors if tensor.numel()))))

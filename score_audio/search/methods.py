@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 
 from ..errors import ScoreError
-from ..settings import MAX_POOL
+from ..settings import MAX_POOL, Plan
 from ..takes.take import TakeId
 from .pool import Pool
 
-REFINING_LEVELS = tuple(0.75 + 0.22 * round_ / 9 for round_ in range(10))
-JUDGING_PRICE = 0.02  # to decode and score a take of EzAudio-L, as a share of making one
+REFINING_LEVELS = tuple(0.88 + 0.09 * round_ / 9 for round_ in range(10))
 _FEWEST_FOUNDERS = 4  # for statistics worth the name
 _PARENTS = 2
+_MOST_FINALISTS = 6
 
 
 def naive(pool: Pool) -> None:
@@ -25,17 +25,17 @@ def best_of_n(pool: Pool) -> None:
 
 def evosearch(pool: Pool) -> None:
     """Finish some founders, then at each level fork the best takes so far into mutated children."""
-    steps, budget, evolution = pool.sound.steps, pool.plan.budget, pool.plan.evolution
-    if steps < 2:
+    source, budget, evolution = pool.sound.source, pool.plan.budget, pool.plan.evolution
+    if pool.sound.steps < 2:
         raise ScoreError(
             "EvoSearch needs at least 2 steps. Raise them or a variation's strength, "
             "or use Best-of-N."
         )
-    forks = fork_steps(pool.sound.source.signal, evolution.levels)
+    forks = fork_steps(source.signal, evolution.levels)
     # Two at least, or their statistics would have no spread.
     founders = max(2, int(budget * evolution.founder_share + 1e-9))
-    steps_per_fork = (budget - founders) * steps // len(forks)
-    broods = {fork: steps_per_fork // (steps - fork) for fork in forks}
+    per_fork = (budget - founders) * source.cost_from(0) // len(forks)
+    broods = {fork: per_fork // source.cost_from(fork) for fork in forks}
     if (total := founders + sum(broods.values())) > MAX_POOL:
         raise ScoreError(
             f"These levels would make {total} takes, and the limit is {MAX_POOL}. "
@@ -60,8 +60,10 @@ def refine(pool: Pool) -> None:
         return best_of_n(pool)
     pool.add(pool.founders(founders))
     forks = [nearest_step(source.signal, level) for level in REFINING_LEVELS]
-    prices = [1 - fork / steps + JUDGING_PRICE for fork in forks]
-    left: float = budget - founders
+    judging = source.judging_calls / max(1, pool.calls_of_a_founder)
+    prices = [source.cost_from(fork) / source.cost_from(0) + judging for fork in forks]
+    finalists = most_finalists(pool.plan)
+    left = max(0, (budget - founders) * (1 + judging) - finalists * judging)
     born: Counter[tuple[TakeId, int]] = Counter()
     for round_, fork in enumerate(forks):
         brood = min(int(left / sum(prices[round_:])), (MAX_POOL - founders) // len(forks))
@@ -72,6 +74,21 @@ def refine(pool: Pool) -> None:
             born[parent, fork] += 1
         if children:
             pool.add(children)
+    _confirm_leader(pool, finalists)
+
+
+def most_finalists(plan: Plan) -> int:
+    """Those that Refine judges again. As generated, a score is that of the take alone."""
+    return min(plan.budget // 2, _MOST_FINALISTS) if plan.matched else 0
+
+
+def _confirm_leader(pool: Pool, finalists: int) -> None:
+    """The best of many near twins is often just the luckiest with the judges."""
+    confirmed: list[TakeId] = []
+    while len(confirmed) < finalists and pool.best(1)[0] not in confirmed:
+        unconfirmed = [take for take in pool.best(len(confirmed) + 2) if take not in confirmed]
+        pool.judge_again(pair := unconfirmed[: min(2, finalists - len(confirmed))])
+        confirmed += pair
 
 
 def nearest_step(signal: Sequence[float], level: float) -> int:

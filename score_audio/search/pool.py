@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
+from typing import cast
 
-from ..rewards.composite import Reward
+from ..rewards.composite import Reward, best_first
 from ..rewards.judge import Brief
-from ..rewards.jury import Jury, Subject
+from ..rewards.jury import Jury, Subject, averaged
 from ..runtime.database import AUDIO
 from ..runtime.devices import Progress
 from ..settings import Plan
 from ..takes.ranking import Judged, rank
 from ..takes.take import EARLIER_RUN, Scored, TakeId, founders
 from .rendering import Renderer
+
+DELAYS = (0.0067, 0.0133)  # thirds of a frame of Audiobox's
 
 
 class Pool:
@@ -26,7 +30,7 @@ class Pool:
         reward.check(self.sound.recipe.prompt, plan.matched)
         self.media = renderer.media(plan.seed)
         self.calls = 0  # of the denoiser, from a cold start
-        self._calls_of_a_founder = 0
+        self.calls_of_a_founder = 0
         self._renderer, self._after_group = renderer, after_group
         self._jury = Jury(reward.judges, plan.matched, renderer.store)
         self._rounds: list[Sequence[TakeId]] = []
@@ -50,8 +54,19 @@ class Pool:
             self._after_group(self)
 
     def best(self, count: int) -> list[TakeId]:
-        ids = list(self._judged)
-        return [ids[take.number - 1] for take in self.ranked()[:count] if not take.rejection]
+        """By reward alone, even if they are all of one family."""
+        made = sorted((t for t in self.ranked() if not t.rejection), key=lambda t: t.number)
+        order = best_first([cast(float, take.reward) for take in made])
+        return [cast(TakeId, made[index].id) for index in order[:count]]
+
+    def judge_again(self, takes: Sequence[TakeId]) -> None:
+        """Average their scores with those of delayed copies, which takes out most of the luck."""
+        copies = [self._subject(t, self._judged[t].checksum, d) for t in takes for d in DELAYS]
+        verdicts = filter(None, self._jury.judge(copies))
+        for take in takes:
+            first = self._judged[take]
+            verdict = averaged([first.verdict, *islice(verdicts, len(DELAYS))])
+            self._judged[take] = first._replace(verdict=verdict)
 
     def ranked(self) -> list[Scored]:
         return rank(list(self._judged.values()), self.reward)
@@ -63,7 +78,7 @@ class Pool:
     @property
     def spent(self) -> float:
         """The share of the budget, which is counted in founders."""
-        return min(1, self.calls / max(1, self._calls_of_a_founder * self.plan.budget))
+        return min(1, self.calls / max(1, self.calls_of_a_founder * self.plan.budget))
 
     @property
     def is_all_stored(self) -> bool:
@@ -86,18 +101,19 @@ class Pool:
         progress: Progress | None = None,
     ) -> None:
         rendered = self._renderer.render(takes, keep, self.plan.batch_size, progress)
-        brief = Brief(self.sound.recipe.prompt, self.sound.recipe.avoid)
-        subjects = [
-            Subject(self.media.shelf, str(take), brief, partial(self.media.clip, take, crc), crc)
-            for take, (_, crc) in zip(takes, rendered, strict=True)
-        ]
+        subjects = list(map(self._subject, takes, (made.checksum for made in rendered)))
         verdicts = self._jury.judge(subjects, progress)
         for take, made, verdict in zip(takes, rendered, verdicts, strict=True):
             assert verdict  # a take's audio is read, or raises
             self._judged[take] = Judged(take, round_, verdict, made.checksum)
             self.calls += 0 if round_ == EARLIER_RUN else made.calls
             if take.parent is None:
-                self._calls_of_a_founder = made.calls
+                self.calls_of_a_founder = made.calls
+
+    def _subject(self, take: TakeId, checksum: int, delay: float = 0) -> Subject:
+        brief = Brief(self.sound.recipe.prompt, self.sound.recipe.avoid)
+        read = partial(self.media.clip, take, checksum)
+        return Subject(self.media.shelf, str(take), brief, read, checksum, delay)
 
 
 def _within(progress: Progress, before: int, count: int, total: int) -> Progress:

@@ -162,8 +162,9 @@ class Renderer:
                 progress(stage, done, len(takes) * length)
 
             x, meter, entries = torch.stack([start(t) for t in batch]), Meter(after_step), {}
+            clean = None
             for first, stop in pairwise(stops):
-                x, clean = self.source.advance(x, range(first, stop), noise, meter)
+                x, clean = self.source.advance(x, range(first, stop), noise, meter, clean)
                 for row, take in enumerate(batch):
                     state = State(x[row], clean[row])
                     is_finished = stop == self.sound.steps

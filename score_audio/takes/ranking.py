@@ -46,7 +46,7 @@ class Search:
 
 @dataclass(frozen=True)
 class Ranking:
-    ranked: list[Scored]  # best first, rejected last
+    ranked: list[Scored]  # as `weighed` orders them
     mix: Mix
     prompt: str
     matched: bool
@@ -147,11 +147,19 @@ def weighed(takes: Sequence[Scored], mix: Mix) -> list[Scored]:
     rejected = [take for take in takes if take.rejection]
     usable = [replace(take, reward=mix.combine(take.parts)) for take in takes if not take.rejection]
     if mix.matcher is None or (matcher := mix.columns[mix.matcher]).weight == 0:
-        return _ordered(usable, lambda take: take.reward) + rejected
+        return _leaders_first(_ordered(usable, lambda take: take.reward)) + rejected
     # How well the wrong sound was recorded does not matter, so those go by their match alone.
     ahead = _ordered([t for t in usable if not t.weak_match], lambda take: take.reward)
     behind = _ordered([t for t in usable if t.weak_match], lambda t: t.scores[matcher.label])
-    return ahead + behind + rejected
+    return _leaders_first(ahead) + behind + rejected
+
+
+def _leaders_first(takes: list[Scored]) -> list[Scored]:
+    """Reworks of one take sound alike, so the best of each family goes before all the rest."""
+    leaders: dict[TakeId | str, Scored] = {}
+    for take in takes:
+        leaders.setdefault(take.family, take)
+    return [*leaders.values(), *(take for take in takes if leaders[take.family] is not take)]
 
 
 def _tie_breaker(take: Scored) -> tuple[str, int]:

@@ -35,6 +35,11 @@ class TakeId:
     def founder(self) -> "TakeId":
         return self.parent.founder if self.parent else self
 
+    @property
+    def family(self) -> "TakeId":
+        """The take that this is a rework of, or itself. A mutated child is a take of its own."""
+        return self.parent.family if self.parent and self.mutation is None else self
+
     @staticmethod
     def parse(text: str) -> "TakeId":
         if not (whole := _TAKE_ID.fullmatch(text)):
@@ -72,3 +77,7 @@ class Scored:
     weak_match: bool = False  # of a library's clips
     seconds: float = 0  # of what was judged
     waveform: tuple[int, ...] = ()
+
+    @property
+    def family(self) -> TakeId | str:
+        return self.id.family if isinstance(self.id, TakeId) else self.id

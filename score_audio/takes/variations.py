@@ -20,7 +20,8 @@ def variations(takes: Ranking, count: int, chosen: Scored) -> list[Scored]:
     require_count("Variations", count, VARIATIONS)
     if count == 1:
         return [chosen]
-    better = takes.usable[: max(2 * count, len(takes.usable) // 2)]
+    by_reward = sorted(takes.usable, key=lambda take: (take.weak_match, -(take.reward or 0)))
+    better = by_reward[: max(2 * count, len(takes.usable) // 2)]
     # An evolution fills the top with one family, so the better families each add their best.
     leaders: dict[TakeId | str, Scored] = {}
     for take in takes.usable:

@@ -7,7 +7,7 @@ from typing import Any
 from score_audio import mini
 from score_audio.evaluation import paper
 from score_audio.rewards.composite import loudness_name
-from score_audio.settings import CLAP_MODELS, Sampling
+from score_audio.settings import CLAP_MODELS, Plan, Sampling
 
 MUTED = 2
 GAP, TITLE, MARGIN = 26, 30, 14
@@ -74,7 +74,7 @@ def _read_me(text: str, height: int = 190) -> Group:
 
 def _sound(model: str, **described: Any) -> Group:
     load = Node("SCORE_LoadEzAudio", 130, {"model": model})
-    describe = Node("SCORE_DescribeSound", 320, described, {"model": (load, 0)})
+    describe = Node("SCORE_DescribeSound", 346, described, {"model": (load, 0)})
     return Group("Sound", "#3f789e", [load, describe])
 
 
@@ -136,6 +136,8 @@ def _search(
     mix = _mix(ends, by_rank)
     wires = {"sound": (sound.nodes[-1], 0), "reward": ((mix or ends)[0], 0)}
     method = sampling.setdefault("method", "Best-of-N")
+    if method != "Refine":
+        sampling.setdefault("takes", Plan.budget)
     sampler = Node("SCORE_Sampler", 400 if method == "EvoSearch" else 310, sampling, wires)
     listen, export = _listen((sampler, 2))
     columns = [

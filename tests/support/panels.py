@@ -80,6 +80,7 @@ def made_up_result(verdicts, reward):
                 name: getattr(take, name)
                 for name in ("id", "number", "round", "rejection", "scores", "parts", "flaws")
             },
+            "family": str(take.family),
             "weakMatch": take.weak_match,
             "seconds": 2,
             "name": "",

@@ -7,7 +7,7 @@ import torch
 from score_audio.audio.clip import Clip
 from score_audio.diffusion.noise import noise_level
 from score_audio.diffusion.recipe import Recipe
-from score_audio.diffusion.solvers import ddim
+from score_audio.diffusion.solvers import solve
 from score_audio.diffusion.source import Sound, Source
 from score_audio.editing import edited
 from score_audio.ezaudio.source import Prompted
@@ -29,7 +29,7 @@ class GaussianSource(Source):
         super().__init__((size,), signal, self.advance, self.decode, RATE)
         self.eta, self.calls, self.batches = eta, 0, []
 
-    def advance(self, x, steps, noise, meter):
+    def advance(self, x, steps, noise, meter, before=None):
         def denoiser(x, step):
             signal = self.signal[step]
             expected_clean, expected_noise = signal * x, noise_level(signal) * x
@@ -38,7 +38,7 @@ class GaussianSource(Source):
             return signal * expected_noise - noise_level(signal) * expected_clean
 
         self.batches.append(len(x))
-        return ddim(denoiser, x, self.signal, steps, self.eta, noise, meter)
+        return solve(denoiser, x, self.signal, steps, self.eta, noise, meter)
 
     def decode(self, clean):
         return 0.1 * clean[:, None]
