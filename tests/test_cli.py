@@ -45,7 +45,7 @@ def test_generate_writes_ranked_takes_that_rank_and_replay_agree_with(cli, tmp_p
     printed = cli("generate 'a dog barking' --model mini-2 --takes 3 --rate 24000 --out out")
     listing = json.loads((tmp_path / "out/takes.json").read_text())
     takes = listing["takes"]
-    assert listing["nfe"] == 3 * 20 * 2
+    assert listing["nfe"] == 3 * 45
     assert listing["rewards"][0]["checkpoint"] == "laion/clap-htsat-fused"
     assert [take["flaws"] for take in takes] == [[]] * 3
     z = {}

@@ -71,22 +71,22 @@ def test_a_saved_pick_still_names_its_take(mini_model):
 
 @dataclass(frozen=True)
 class LaterSampling(Sampling):
-    schedule: str = "full"
+    solver: str = "ddim"
 
 
 def test_a_new_sampling_setting_touches_no_released_key_or_record(monkeypatch):
     before = read_recorded(VERSION_2 / "take.flac")
     monkeypatch.setattr("score_audio.diffusion.recipe.Sampling", LaterSampling)
     recipe = read_recorded(VERSION_2 / "take.flac").recipe
-    assert recipe.sampling.schedule == "full"
+    assert recipe.sampling.solver == "ddim"
     assert (recipe.as_json(), recipe.shelf(0)) == (before.record["recipe"], before.recipe.shelf(0))
 
-    quick = replace(recipe, sampling=replace(recipe.sampling, schedule="quick"))
-    assert quick.key(0) != recipe.key(0) == before.recipe.key(0)
-    assert Recipe.from_json(quick.prompt, quick.as_json()) == quick
+    later = replace(recipe, sampling=replace(recipe.sampling, solver="heun"))
+    assert later.key(0) != recipe.key(0) == before.recipe.key(0)
+    assert Recipe.from_json(later.prompt, later.as_json()) == later
     monkeypatch.undo()
-    with pytest.raises(ScoreError, match=r'"schedule", from a newer release'):
-        Recipe.from_json(quick.prompt, quick.as_json())
+    with pytest.raises(ScoreError, match=r'"solver", from a newer release'):
+        Recipe.from_json(later.prompt, later.as_json())
 
 
 def pinned(name):

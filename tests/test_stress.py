@@ -75,7 +75,7 @@ def job(mini_model, mini_clap, audiobox):
         sound = with_texts(mini_model, rain.generator.encoded(), rain.recipe.sampling, "rain").sound
         repair = edited(sound, noise(0.2, 24_000), Replace(0.05, 0.15))
         takes = search(
-            Renderer(repair, mini_model.runtime, store), reward, Plan("refine", 5)
+            Renderer(repair, mini_model.runtime, store), reward, Plan("refine", 6)
         ).ranked
         return {f"{take.id} {axis}": take.scores[axis] for take in takes for axis in take.scores}
 
