@@ -7,6 +7,7 @@ Warm is the same again, and next is another prompt after that.
 import argparse
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,6 +36,8 @@ COMMANDS = {
     "generate, 16 takes": f"generate {{}} {MAKING} --takes 16 --method best-of-n",
     "edit, 10 s": f"edit 10.wav {{}} --replace 2 3 {MAKING} --takes 4",
     "edit, 600 s": f"edit 600.wav {{}} --replace 2 3 {MAKING} --takes 4",
+    "generate, a 20 s loop": f"generate {{}} {MAKING} --takes 1 --loop --seconds 20 --stereo",
+    "cues, 1 cue": f"cues one.csv {MAKING} --takes 4",
     "rank, 10 s": "rank 10.wav --prompt {}",
     "calibrate, 12 files": "calibrate captions.csv --audio library --out statistics.json",
     "evaluate, 1 caption": "evaluate one.csv --model mini-2 --out table --takes 4 --seeds 1",
@@ -42,7 +45,7 @@ COMMANDS = {
     "store list": "store list",
 }
 # What a template needs in order to run here. Those of other makers' models are left out.
-ON_CANVAS = SMALL | {"seconds": 2, "steps": 20, "path": "10.wav"}
+ON_CANVAS = SMALL | {"seconds": 2, "steps": 20, "path": "10.wav", "sheet": "one.csv"}
 OTHER_MODELS = ("Stable Audio 3 sound effect", "Three judges with AQA")
 Rows = Iterator[tuple[str, list[str]]]
 
@@ -56,7 +59,7 @@ def make_inputs(folder: Path, files: int) -> None:
         soundfile.write(folder / f"{name}.wav", samples, 48_000, "PCM_24")
     rows = [f"{number}.wav,{PROMPTS[number % 3]}\n" for number in range(12)]
     (folder / "captions.csv").write_text("".join(["file,caption\n", *rows]))
-    (folder / "one.csv").write_text(f"caption\n{PROMPTS[0]}\n")
+    (folder / "one.csv").write_text(f"name,prompt\nRain,{PROMPTS[0]}\n")
 
 
 def timed(run: Callable[[], object]) -> str:
@@ -116,7 +119,8 @@ def api(folder: Path) -> Rows:
 
 def templates(folder: Path) -> Rows:
     with start_comfy(folder / "host") as comfy:
-        (comfy.base / "input/10.wav").write_bytes((folder / "10.wav").read_bytes())
+        for file in ("10.wav", "one.csv"):
+            shutil.copy(folder / file, comfy.base / "input")
         graphs = {}
         with start_browser() as browser:
             frontend = Frontend(browser, comfy)

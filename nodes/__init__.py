@@ -9,6 +9,7 @@ from ..score_audio.runtime.devices import require_recent_torch
 from . import host, jobs, routes
 from .any_model import DescribeAnySound
 from .audition import AuditionTakes
+from .cues import CueSheet
 from .edit import EditSound
 from .export import ExportTakes
 from .load import LoadRecordings
@@ -20,6 +21,7 @@ from .rewards import (
     Standardize,
 )
 from .search import RankAudio, ScoreSampler
+from .shape import ShapeSound
 from .sound import DecodeSound, DescribeSound, LoadEzAudio, SampleSound
 
 
@@ -40,6 +42,7 @@ class ScoreExtension(ComfyExtension):
             DescribeAnySound,
             LoadRecordings,
             EditSound,
+            ShapeSound,
             SampleSound,
             DecodeSound,
             LoadClapReward,
@@ -51,4 +54,5 @@ class ScoreExtension(ComfyExtension):
             RankAudio,
             AuditionTakes,
             ExportTakes,
+            CueSheet,
         ]

@@ -3,9 +3,11 @@
 from comfy_api.latest import io
 
 from ..score_audio import settings
+from ..score_audio.export.sets import levelled_clips
 from ..score_audio.takes.picks import Audition, Pick, audition
 from ..score_audio.takes.ranking import Ranking
-from . import host, panel, wires
+from ..score_audio.takes.variations import shortage
+from . import host, jobs, panel, wires
 from .wires import CATEGORY, TakesWire, limits
 
 
@@ -39,7 +41,7 @@ class AuditionTakes(io.ComfyNode):
                     "variation_list",
                     display_name="variations",
                     is_output_list=True,
-                    tooltip="That take, then the good takes that differ most from it.",
+                    tooltip="That take, then good takes unrelated to it, all at one loudness.",
                 ),
                 TakesWire.Output(
                     "chosen", display_name="takes", tooltip="With your choice, for Export Takes."
@@ -56,6 +58,11 @@ class AuditionTakes(io.ComfyNode):
     def execute(cls, takes: Ranking | Audition, variations: int, pick: str) -> io.NodeOutput:
         heard = audition(wires.as_audition(takes).takes, Pick.parse(pick), host.store(), variations)
         audio = [wires.take_as_audio(*choice) for choice in heard.variations]
+        found, chosen = heard.chosen.takes, [choice.take for choice in heard.variations]
+        clips = levelled_clips(found, chosen)
+        as_set = [wires.as_audio(clip) for clip in clips] if clips else audio
+        if note := shortage(found, len(chosen), variations):
+            jobs.show_status(note)
         picked = heard.picked and [heard.picked.takes.key, str(heard.picked.take.id)]
         shown = panel.describe(heard.takes) | {"picked": picked, "isPickLost": heard.is_pick_lost}
-        return io.NodeOutput(audio[0], audio, heard, ui={"score_takes": [shown]})
+        return io.NodeOutput(audio[0], as_set, heard, ui={"score_takes": [shown]})

@@ -11,7 +11,7 @@ from ..score_audio.errors import ScoreError
 from ..score_audio.export.delivery import fit_delivery
 from ..score_audio.settings import EDITS, Extend, Loop, Replace, Vary
 from . import wires
-from .export import deliveries_after
+from .delivery import deliveries_after
 from .wires import CATEGORY, Audio, SoundWire, limits
 
 _NO_LEVEL = 0

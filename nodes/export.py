@@ -8,61 +8,24 @@ from typing import Any
 import folder_paths
 from comfy_api.latest import io
 
-from ..score_audio import settings
 from ..score_audio.errors import ScoreError
 from ..score_audio.export.ledger import export_once
 from ..score_audio.export.metadata import Tags
-from ..score_audio.export.writer import subfolder
+from ..score_audio.export.names import subfolder
+from ..score_audio.export.sets import as_a_set
+from ..score_audio.export.writer import levels_of, shortfalls
 from ..score_audio.runtime.files import require_writable
 from ..score_audio.runtime.store import Store
-from ..score_audio.settings import AUTO, Delivery
+from ..score_audio.settings import Delivery
 from ..score_audio.takes.picks import Audition, Choice
 from ..score_audio.takes.ranking import Ranking
+from ..score_audio.takes.variations import shortage
 from . import host, jobs, wires
+from .delivery import NODE_ID, delivery_inputs, delivery_of
 from .shelving import workflow_of
-from .wires import CATEGORY, TakesWire, limits
+from .wires import CATEGORY, TakesWire
 
-NODE_ID = "SCORE_ExportTakes"
-FORMATS = {
-    AUTO: AUTO,
-    "WAV 24-bit": "wav24",
-    "WAV 16-bit": "wav16",
-    "WAV float": "wav32f",
-    "FLAC 24-bit": "flac24",
-    "FLAC 16-bit": "flac16",
-}
-RATES = [
-    AUTO,
-    "48000",
-    "44100",
-    "96000",
-    "88200",
-    "192000",
-    "32000",
-    "24000",
-    "22050",
-    "16000",
-    "keep",
-]
 CHOSEN, VARIATIONS, ALL = "pick or winner", "variations", "all takes"
-
-
-def _delivery(format: str, sample_rate: str, lufs: float | None = None) -> Delivery:
-    if sample_rate == AUTO:
-        return Delivery(FORMATS[format], AUTO, lufs)
-    return Delivery(FORMATS[format], None if sample_rate == "keep" else int(sample_rate), lufs)
-
-
-def deliveries_after(graph: dict[str, Any], sound: str) -> Iterator[Delivery]:
-    """What Export Takes will be asked to make of that node's takes, as far as widgets say."""
-    for node in graph.values():
-        format, rate = (node["inputs"].get(name) for name in ("format", "sample_rate"))
-        if node["class_type"] != NODE_ID or format not in list(FORMATS) or rate not in RATES:
-            continue
-        while isinstance(wire := node["inputs"].get("takes"), list):
-            node = graph[wire[0]]
-        if node["inputs"].get("sound") == [sound, 0]:
-            yield _delivery(format, rate)
 
 
 def _select(heard: Audition, which: str) -> list[Choice]:
@@ -80,19 +43,13 @@ def _select(heard: Audition, which: str) -> list[Choice]:
     return heard.variations
 
 
-def delivery_of(format: str, sample_rate: str, set_loudness: bool, lufs: float) -> Delivery:
-    """From the node's widgets."""
-    if format not in FORMATS or sample_rate not in RATES:
-        raise ScoreError("Choose a format and a sample rate on Export Takes.")
-    return _delivery(format, sample_rate, lufs if set_loudness else None)
-
-
 def save(
     chosen: Iterable[Choice],
     folder: str,
     delivery: Delivery,
     store: Store,
     workflows: dict[str | None, Tags],
+    coming: int = 1,
 ) -> tuple[list[dict[str, str]], str]:
     """Into the output folder. Gives the files as the host lists them, and a line for the user.
 
@@ -104,14 +61,21 @@ def save(
     saved = []
     for takes, take in chosen:
         tags = workflows.get(takes.key) or workflow_of(store, takes.key or "")
-        saved.append(export_once(takes, take, target, delivery, store, tags))
+        saved.append(export_once(takes, take, target, delivery, store, tags, coming))
     new = [path for path, is_new in saved if is_new]
     named = new or [path for path, _ in saved]
     told = f"{'Saved' if new else 'Already saved:'} {'/'.join(['output', *place, named[0].name])}"
     told += f" and {len(named) - 1} more" * (len(named) > 1)
     told += f". {len(saved) - len(new)} were there already" * (0 < len(new) < len(saved))
     about = {"subfolder": "/".join(place), "type": "output"}
-    return [{"filename": path.name, **about} for path, _ in saved], f"{told}."
+    return [{"filename": path.name, **about} for path, _ in saved], f"{told}.{_levels(named)}"
+
+
+def _levels(paths: list[Path]) -> str:
+    if missed := shortfalls(paths):
+        return f" {missed[0]}" + f" {len(missed) - 1} more fall short." * (len(missed) > 1)
+    reached = levels_of(paths[0])
+    return f" {reached['lufs']:.1f} LUFS, {reached['peak']:.1f} dBTP." if reached else ""
 
 
 class ExportTakes(io.ComfyNode):
@@ -131,35 +95,7 @@ class ExportTakes(io.ComfyNode):
                     tooltip="One take, the variations that Audition Takes chose, or every take, "
                     "best first.",
                 ),
-                io.String.Input(
-                    "folder",
-                    default="audio/SCORE",
-                    tooltip="In ComfyUI's output folder. Nothing is overwritten or saved twice.",
-                ),
-                io.Combo.Input(
-                    "format",
-                    list(FORMATS),
-                    tooltip="auto is your own file's format, and WAV 24-bit for new takes.",
-                ),
-                io.Combo.Input(
-                    "sample_rate",
-                    RATES,
-                    tooltip="auto is your own file's rate, and 48000 for new takes. keep leaves "
-                    "those at the model's.",
-                ),
-                io.Boolean.Input(
-                    "set_loudness",
-                    default=False,
-                    tooltip="Bring each file to the loudness below. True peaks always stay under "
-                    "-1 dBTP, so a spiky sound may end up quieter.",
-                ),
-                io.Float.Input(
-                    "lufs",
-                    default=-23.0,
-                    **limits(settings.EXPORT_LUFS),
-                    step=0.5,
-                    tooltip="The loudness to set: -23 for broadcast, about -16 for games and web.",
-                ),
+                *delivery_inputs("audio/SCORE"),
             ],
             hidden=wires.WHOLE_JOB,
             is_output_node=True,
@@ -180,10 +116,7 @@ class ExportTakes(io.ComfyNode):
         takes: Ranking | Audition,
         which: str,
         folder: str,
-        format: str,
-        sample_rate: str,
-        set_loudness: bool,
-        lufs: float,
+        **widgets: Any,
     ) -> io.NodeOutput:
         chosen = _select(heard := wires.as_audition(takes), which)
 
@@ -192,8 +125,11 @@ class ExportTakes(io.ComfyNode):
                 yield choice
                 host.runtime().progress("Writing", done, len(chosen))
 
-        delivery = delivery_of(format, sample_rate, set_loudness, lufs)
+        delivery, short = delivery_of(**widgets), None
+        if which == VARIATIONS:
+            delivery = as_a_set(chosen[0].takes, [choice.take for choice in chosen], delivery)
+            short = shortage(chosen[0].takes, len(chosen), heard.variation_count)
         this_workflow: dict[str | None, Tags] = {heard.takes.key: host.workflow_tags(cls.hidden)}
-        files, told = save(each(), folder, delivery, host.store(), this_workflow)
-        jobs.show_status(told)
+        files, told = save(each(), folder, delivery, host.store(), this_workflow, len(chosen))
+        jobs.show_status(f"{told} {short}" if short else told)
         return io.NodeOutput(ui={"audio": files})

@@ -13,7 +13,7 @@ from .behind import files_named
 from .load import files_chosen
 
 Graph = Mapping[str, Any]
-_MAKERS_OF_TAKES = ("SCORE_Sampler", "SCORE_RankAudio")
+_MAKERS_OF_TAKES = ("SCORE_Sampler", "SCORE_RankAudio", "SCORE_CueSheet")
 _UNSIGNED = {("SCORE_CompositeReward", "alpha"), ("SCORE_LoadEzAudio", "compile")}
 
 

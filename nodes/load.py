@@ -7,6 +7,9 @@ from comfy_api.latest import io
 
 from ..score_audio.audio.reading import is_audio, read_audio
 from ..score_audio.errors import ScoreError
+from ..score_audio.export.metadata import record_in
+from ..score_audio.export.revisions import as_revision
+from ..score_audio.models import named_model
 from ..score_audio.runtime.keys import digest, stamp
 from ..score_audio.takes.imported import find_files
 from . import jobs, wires
@@ -25,7 +28,7 @@ def _choices() -> list[str]:
     return [*sorted(folders), *sorted(file.as_posix() for file in files if len(file.parts) <= 2)]
 
 
-def _located(chosen: str | None) -> Path:
+def located(chosen: str | None) -> Path:
     if not chosen or chosen == NOTHING:
         raise ScoreError("No file is chosen. Upload one, or choose a file or folder from the list.")
     path = PureWindowsPath(chosen)  # which reads both kinds of slash, and drives
@@ -39,7 +42,7 @@ def _located(chosen: str | None) -> Path:
 def files_chosen(chosen: object) -> list[Path]:
     """Empty if it is no file or folder to load."""
     try:
-        return find_files([_located(str(chosen))], lambda _: None)
+        return find_files([located(str(chosen))], lambda _: None)
     except ScoreError:
         return []
 
@@ -62,12 +65,16 @@ class LoadRecordings(io.ComfyNode):
             ],
             outputs=[
                 io.Audio.Output(is_output_list=True, tooltip="For Edit Sound or Rank Audio."),
+                io.String.Output(
+                    display_name="prompt",
+                    tooltip="Of a file that SCORE made, for Describe Sound. Otherwise it is empty.",
+                ),
             ],
         )
 
     @classmethod
     def validate_inputs(cls, path: str | None) -> bool | str:
-        return wires.problem_with(_located, path)
+        return wires.problem_with(located, path)
 
     @classmethod
     def fingerprint_inputs(cls, path: str | None) -> str:
@@ -75,12 +82,16 @@ class LoadRecordings(io.ComfyNode):
 
     @classmethod
     def execute(cls, path: str) -> io.NodeOutput:
-        if (found := _located(path)).is_dir():
+        if (found := located(path)).is_dir():
             others: list[str] = []
             files = find_files([found], others.append)
             jobs.show_status(f"{len(files)} audio files, and {len(others)} others left out")
-            return io.NodeOutput([wires.Unread(file) for file in files])
+            return io.NodeOutput([wires.Unread(file) for file in files], "")
         clip = read_audio(found)
         channels = ", ".join(f"{n} {name}".strip() for n, name in enumerate(clip.speakers, 1))
-        jobs.show_status(f"{clip.seconds:.3f} s at {clip.sample_rate} Hz. Channels: {channels}")
-        return io.NodeOutput([wires.as_audio(clip)])
+        told = f"{clip.seconds:.3f} s at {clip.sample_rate} Hz. Channels: {channels}"
+        made = as_revision(record_in(clip.origin), {})
+        jobs.show_status(
+            told + (f". Made with {named_model(made['model']).title}" if "model" in made else "")
+        )
+        return io.NodeOutput([wires.as_audio(clip)], made.get("prompt", ""))

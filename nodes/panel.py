@@ -25,6 +25,7 @@ def describe(takes: Ranking) -> dict[str, Any]:
         "finished": not search or search.finished,
         "whole": not (search and search.lost),
         "edit": None if isinstance(media, OwnAudio) else _describe_edit(media.finish.marks),
+        "hasOriginal": bool(search and search.recipe.edit),
         "byRank": takes.mix.by_rank,
         "matcher": takes.mix.matcher,
         "remarks": remarks_on(takes.prompt) + takes.remarks,

@@ -25,7 +25,8 @@ from ..score_audio.takes.previews import preview_flac
 from ..score_audio.takes.ranking import Ranking
 from ..score_audio.takes.variations import variations
 from . import host, jobs, panel
-from .export import delivery_of, save
+from .delivery import delivery_of
+from .export import save
 from .shelving import searches_of, workflow_of
 
 
@@ -119,8 +120,12 @@ def _download(asked: Asked) -> web.Response:
     Path(root := folder_paths.get_temp_directory()).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=root) as folder:
         tags = workflow_of(asked.store, asked.search)
-        (path,) = export(takes, [take], Path(folder), delivery_of(**widgets), tags)
-        stem = path.stem.removesuffix("_01") + f"_take-{take.number}" if takes.search else path.stem
+        (path,) = export(takes, [take], Path(folder), delivery := delivery_of(**widgets), tags)
+        stem = (
+            path.stem.removesuffix("_01") + f"_take-{take.number}"
+            if takes.search and not delivery.pattern
+            else path.stem
+        )
         name = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(stem + path.suffix)}"}
         return web.Response(body=path.read_bytes(), headers=name)
 

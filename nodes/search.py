@@ -19,10 +19,9 @@ from ..score_audio.settings import Evolution, Plan
 from ..score_audio.takes.history import save_ranked
 from ..score_audio.takes.imported import rank_clips, skipped_notes
 from ..score_audio.takes.media import StoredTakes
-from ..score_audio.takes.ranking import Ranking
-from ..score_audio.takes.sources import keep_sources
-from . import host, jobs, panel, wires
-from .graph import file_before, panels_after, picks_after
+from . import host, jobs, wires
+from .graph import file_before, picks_after
+from .live import Live
 from .shelving import file_under_graph
 from .wires import CATEGORY, Audio, TakesWire, limits
 
@@ -71,27 +70,6 @@ def _evolution(levels: str | None = None, **others: Any) -> Evolution:
     except ValueError:
         raise ScoreError(f'Levels must be numbers, such as 0.5, 0.75; not "{levels}".') from None
     return Evolution(levels=numbers, **others)
-
-
-class _Live:
-    """Sends a search's takes to its panels as they are judged."""
-
-    def __init__(self, hidden: Any) -> None:
-        self._hidden, self._is_filed = hidden, False
-        self._panels = panels_after(hidden.prompt, hidden.unique_id)
-        jobs.tell("takes", panels=self._panels, result=None)
-
-    def show(self, takes: Ranking) -> None:
-        if takes.search and takes.search.nfe_done:  # stored takes are about to come all at once
-            self.file(takes)
-            jobs.tell("takes", panels=self._panels, result=panel.describe(takes))
-
-    def file(self, takes: Ranking) -> None:
-        """Before the first take is shown, so that it can be exported even after Cancel."""
-        if not self._is_filed:
-            keep_sources(host.store(), takes)
-            file_under_graph(takes, self._hidden, self._hidden.unique_id)
-            self._is_filed = True
 
 
 class ScoreSampler(io.ComfyNode):
@@ -165,7 +143,7 @@ class ScoreSampler(io.ComfyNode):
         name, matched = METHOD_BY_LABEL[method.pop("method")], loudness == wires.MATCHED
         plan = Plan(name, takes, seed, matched, _evolution(**method), batch_size or None)
         picks = picks_after(cls.hidden.prompt, cls.hidden.unique_id)
-        live = _Live(cls.hidden)
+        live = Live(cls.hidden)
         found = search(host.renderer(sound), reward, plan, picks, live.show)
         live.file(found)
         assert found.search and isinstance(found.media, StoredTakes)

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
 from comfy_api.latest import io
+from torch.nn.utils.rnn import pad_sequence
 
 from ..score_audio import settings
 from ..score_audio.diffusion.source import Sound
@@ -221,5 +221,5 @@ class DecodeSound(io.ComfyNode):
         matched = loudness == wires.MATCHED
         decoded = host.renderer(sound).decode(list(latents.cpu().float()))
         clips = [sound.finish.deliver(clip, matched) for clip in decoded]
-        waveform = torch.stack([clip.samples for clip in clips])
+        waveform = pad_sequence([clip.samples.T for clip in clips], batch_first=True).mT
         return io.NodeOutput({"waveform": waveform, "sample_rate": sound.source.sample_rate})

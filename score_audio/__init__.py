@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.3.0"
 
 if TYPE_CHECKING:
-    from .api.calls import edit, generate, rank, replay, unload
+    from .api.calls import cues, edit, generate, levels, rank, replay, unload
     from .api.results import Take, Takes
     from .errors import ScoreError
     from .settings import Extend, Loop, Replace, Vary
@@ -23,8 +23,10 @@ __all__ = [
     "Take",
     "Takes",
     "Vary",
+    "cues",
     "edit",
     "generate",
+    "levels",
     "rank",
     "replay",
     "unload",

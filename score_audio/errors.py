@@ -7,7 +7,10 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, 
 
 
 class ScoreError(Exception):
-    """A problem that the user can fix. The message says how."""
+    """A problem that the user can fix. The message says how, in one line for each argument."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.args))
 
 
 class AllRejected(ScoreError):

@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Final, Literal, get_args
 from .errors import ScoreError, require_count, require_range
 
 SECONDS = (0.5, 10)
+ONE_SHOT_SECONDS = (0.05, 10)
+BED_SECONDS = (0.5, 120)
 STEPS = (1, 200)
 GUIDANCE = (1, 20)
 TAKES = (1, 1024)
@@ -25,6 +27,9 @@ MAX_SECONDS = 600  # of any clip
 DELIVERY_RATE = 48_000
 EXPORT_RATES = (8000, 192_000)
 EXPORT_LUFS = (-60, 0)
+EXPORT_PEAK = (-60, 0)
+MAX_LABEL_CHARACTERS = 100
+MAX_CUES = 10_000
 SMALLEST_EVOLUTION = 4
 SEEDS = (1, 100)
 MAX_POOL = 4096  # finished takes; late children cost so little that a budget can buy more
@@ -34,6 +39,8 @@ MAX_PROMPT_CHARACTERS = 2000
 
 DEFAULT_ALPHA = 0.5
 QUICK_REFINING_BUDGET = 24  # the default for Refine on quick takes; for the rest, that of Plan
+BED_BUDGET = 4  # since each of its takes is many windows long
+HANDFUL = 4  # of files, where writing every take would be too many
 METHODS = {"refine": "Refine", "best-of-n": "Best-of-N", "evosearch": "EvoSearch", "naive": "naive"}
 QUICK, FULL = SCHEDULES = ("quick", "full")
 PRECISIONS = ("auto", "fp16", "bf16", "fp32")
@@ -52,6 +59,8 @@ ENCODINGS = ("wav24", "wav16", "wav32f", "flac24", "flac16")
 # These are written only to keep the format of a user's file.
 _SOURCE_ENCODINGS = [k + d for k in ("wav", "aiff") for d in ("8", "16", "24", "32", "32f", "64f")]
 AUTO: Final = "auto"
+UCS_PATTERN = "{category}_{name} {number}_{creator}_{source_id}"
+_PATTERN_FIELD = re.compile(r"\{(name|number|take|category|creator|source_id)\}")
 
 _UNREADABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
 
@@ -202,12 +211,45 @@ EDITS: dict[str, type[Edit]] = {kind.mode: kind for kind in get_args(Edit)}
 
 
 @dataclass(frozen=True)
+class OneShot:
+    kind: ClassVar = "one-shot"
+    seconds: float = 10.0  # at most
+
+    def __post_init__(self) -> None:
+        require_range("A one-shot's length", self.seconds, ONE_SHOT_SECONDS, " s")
+
+
+@dataclass(frozen=True)
+class Bed:
+    kind: ClassVar = "loop"
+    seconds: float = 10.0
+    stereo: bool = False
+
+    def __post_init__(self) -> None:
+        require_range("A loop's length", self.seconds, BED_SECONDS, " s")
+
+
+Form = OneShot | Bed
+FORMS: dict[str, type[Form]] = {form.kind: form for form in get_args(Form)}
+PLAIN = "plain"
+
+
+@dataclass(frozen=True)
 class Delivery:
     """How takes are written. Auto is the format of the user's own file, or else 24 bits, 48 kHz."""
 
     encoding: str = AUTO
     sample_rate: int | Literal["auto"] | None = AUTO  # None keeps the take's own
     lufs: float | None = None  # None keeps the take's level
+    peak: float | None = None  # in dBTP: a target, or beside `lufs` the ceiling
+    momentary: bool = False  # `lufs` is that of the loudest 400 ms
+    limit: bool = False  # peaks, to reach `lufs`
+    set_level: float | None = None  # in place of `lufs`: what all of its set can reach
+    name: str = ""
+    pattern: str = ""
+    category: str = ""
+    creator: str = ""
+    source_id: str = ""
 
     def __post_init__(self) -> None:
         if self.encoding not in (AUTO, *ENCODINGS, *_SOURCE_ENCODINGS):
@@ -216,6 +258,39 @@ class Delivery:
             require_count("The sample rate", self.sample_rate, EXPORT_RATES, " Hz")
         if self.lufs is not None:
             require_range("The loudness target", self.lufs, EXPORT_LUFS, " LUFS")
+        if self.peak is not None:
+            require_range("The peak target", self.peak, EXPORT_PEAK, " dBTP")
+        if self.set_level is not None:
+            require_range("A set's level", self.set_level, (-200, 20), " LUFS")
+        for key, text in [*self.labels.items(), ("pattern", self.pattern)]:
+            require_range(f"The {key}'s length", len(text), (0, MAX_LABEL_CHARACTERS))
+            object.__setattr__(self, key, " ".join(_UNREADABLE.sub(" ", text).split()))
+        if self.pattern.lower() == "ucs":
+            object.__setattr__(self, "pattern", UCS_PATTERN)
+        rest = _PATTERN_FIELD.sub("", self.pattern)
+        if re.search(r'[{}<>:"/\\|?*]', rest) or self.pattern.count("{number}") > 1:
+            raise ScoreError(
+                f'The pattern "{self.pattern}" is no file name. Write ucs, or use any of {{name}}, '
+                "{number} once, {take}, {category}, {creator} and {source_id}."
+            )
+
+    def check_labels(self) -> None:
+        """A gap in a file's name would put its other fields out of place."""
+        wanted = [key for key in ("category", "creator", "source_id") if key in self.pattern_fields]
+        if missing := [key.replace("_", " ") for key in wanted if not self.labels[key]]:
+            raise ScoreError(f"The pattern of the names needs a {' and a '.join(missing)}.")
+
+    @property
+    def pattern_fields(self) -> list[str]:
+        return _PATTERN_FIELD.findall(self.pattern)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {key: getattr(self, key) for key in ("name", "category", "creator", "source_id")}
+
+    @property
+    def has_target(self) -> bool:
+        return (self.lufs, self.peak, self.set_level) != (None, None, None)
 
     @property
     def container(self) -> str:

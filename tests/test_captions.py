@@ -1,7 +1,8 @@
 import pytest
 
 from score_audio.errors import ScoreError
-from score_audio.evaluation.captions import AudioFolder, Caption, read_captions
+from score_audio.evaluation.captions import Caption, read_captions
+from score_audio.evaluation.recordings import AudioFolder
 
 WANTED = [("a.wav", "A dog barks, twice"), ("b.wav", "Café noise")]
 
@@ -51,7 +52,7 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, content):
         ("file,caption\na.wav,rain\nb.wav,\n", "Line 3 .* no caption"),
         ("caption,file\nrain, then wind,a.wav\n", "Line 2 .* quotes"),
         ('file,caption\na.wav,"rain\nb.wav,wind\n', "unpaired"),
-        ("file,caption\nb.wav,Café\n".encode("cp1252"), "UTF-8"),
+        (bytes(range(256)), "neither text nor XLSX"),
     ],
 )
 def test_an_unclear_list_names_the_cause(tmp_path, content, message):

@@ -15,10 +15,11 @@ from wavinfo import WavInfoReader
 
 import score_audio
 from score_audio.audio.clip import Clip
+from score_audio.audio.fades import crossfade
 from score_audio.audio.reading import read_audio
 from score_audio.diffusion.noise import keyed_noise
 from score_audio.diffusion.recipe import SourceName
-from score_audio.editing.blend import Spread, TopBand, crossfade
+from score_audio.editing.blend import Spread, TopBand
 from score_audio.errors import ScoreError
 from score_audio.export.writer import export
 from score_audio.ezaudio.model import load_ezaudio

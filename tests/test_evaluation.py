@@ -32,10 +32,10 @@ from score_audio.evaluation.distances import frechet_distance, inception_score
 from score_audio.evaluation.experiment import Design, seed_of
 from score_audio.evaluation.folder import RunFolder
 from score_audio.evaluation.metrics import Metrics
-from score_audio.evaluation.processes import Processes
 from score_audio.evaluation.run import Models, generate, report
 from score_audio.rewards.aqa import Aqa
 from score_audio.rewards.composite import Statistics, single, standardize
+from score_audio.runtime.processes import Processes
 from score_audio.runtime.store import Store
 from score_audio.search.driver import search
 from score_audio.settings import Plan

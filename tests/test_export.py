@@ -26,8 +26,9 @@ from score_audio.audio.clip import Clip, Spliced
 from score_audio.audio.reading import read_audio
 from score_audio.errors import ScoreError
 from score_audio.export.metadata import read_record
+from score_audio.export.names import stem_for, subfolder
 from score_audio.export.record import take_record
-from score_audio.export.writer import export, stem_for, subfolder, write_take
+from score_audio.export.writer import export, write_take
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
 from score_audio.rewards.composite import single

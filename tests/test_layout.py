@@ -89,13 +89,18 @@ def test_the_example_method_polishes_the_best_founder(code, monkeypatch):
 def test_the_python_pages_examples_run_in_order(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save(tmp_path / "rain.wav", noise(2, 44_100, channels=2))
+    (tmp_path / "cues.csv").write_text("name,prompt,seconds\nSea,sea waves,0.5\n")
     names = run("\n".join(examples("docs/python.md")))
     written = sorted(file.relative_to(tmp_path).as_posix() for file in tmp_path.rglob("*.*"))
+    written = [name for name in written if "/." not in name]
     assert written == [
         "again/sea-waves_01.wav",
+        "cues.csv",
         "game/sea-waves_01.flac",
         "game/sea-waves_02.flac",
-        "game/sea-waves_03.flac",
+        "level/Sea_01.wav",
+        "level/listen.html",
+        "level/report.csv",
         "out/rain_01.wav",
         "out/sea-waves_01.wav",
         "rain.wav",

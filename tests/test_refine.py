@@ -21,7 +21,7 @@ from score_audio.search.driver import search
 from score_audio.search.methods import nearest_step
 from score_audio.settings import MAX_POOL, Plan, Sampling
 from score_audio.takes.take import TakeId
-from score_audio.takes.variations import variations
+from score_audio.takes.variations import shortage, variations
 
 
 def plan(budget=16, seed=0, method="refine"):
@@ -119,10 +119,11 @@ def test_hearing_the_finalists_again_takes_luck_out_of_the_winner(monkeypatch):
 def test_variations_come_from_more_than_the_winning_family():
     takes = search(toy_sound(size=4000), mixed(toy_judges()), plan())
     assert len({take.id.founder for take in by_reward(takes.usable)[:8]}) == 1
-    assert len({take.id.founder for take in variations(takes, 4, takes.best)}) >= 3
-    families = list(dict.fromkeys(take.id.founder for take in takes.usable))
-    chosen = {take.id.founder for take in variations(takes, 8, takes.best)}
-    assert chosen <= set(families[:4])
+    chosen = [take.id.founder for take in variations(takes, 4, takes.best)]
+    assert len(set(chosen)) == 4
+    assert set(chosen) <= {take.id.founder for take in takes.usable[:6]}
+    assert len(variations(takes, 12, takes.best)) == 8
+    assert "Only 8 of 12 variations" in shortage(takes, 8, 12)
 
 
 def test_cheap_children_stop_at_the_pools_limit():

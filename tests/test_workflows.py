@@ -30,19 +30,13 @@ EZAUDIO = {"LoadEzAudio": [LOADER], "DescribeSound": [SOUND]}
 CLAP = {"LoadClapReward": [{"checkpoint": "laion/clap-htsat-fused"}]}
 PQ = {"LoadAestheticsReward": [{"axis": "production quality"}]}
 NO_FILE = {"LoadRecordings": [{"path": "(choose a file or folder)"}]}
-DESK = {
-    "AuditionTakes": [{"variations": 1, "pick": ""}],
-    "ExportTakes": [
-        {
-            "which": "pick or winner",
-            "folder": "audio/SCORE",
-            "format": "auto",
-            "sample_rate": "auto",
-            "set_loudness": False,
-            "lufs": -23,
-        }
-    ],
-}
+DELIVERY = {"format": "auto", "sample_rate": "auto", "set_loudness": False, "lufs": -23}
+DELIVERY |= {"momentary": False, "limit": False, "peak": 0}
+DELIVERY |= dict.fromkeys(("pattern", "category", "creator", "source_id"), "")
+EXPORT = DELIVERY | {"which": "pick or winner", "folder": "audio/SCORE", "name": ""}
+DESK = {"AuditionTakes": [{"variations": 1, "pick": ""}], "ExportTakes": [EXPORT]}
+CUES = {"sheet": "(the example for mini-2)", "takes": 0, "seed": 0, "method": "Best-of-N"}
+CUES |= DELIVERY | {"schedule": "quick", "folder": "audio/cues"}
 RANK = CLAP | PQ | {"CompositeReward": [{"alpha": 0.5, "aggregation": "rank aggregation"}]}
 SCORE = RANK | {
     "CompositeReward": [{"alpha": 0.5, "aggregation": "SCORE"}],
@@ -84,6 +78,15 @@ def editing(**mode):
 
 
 VALUES = {
+    "Cue sheet": DESK | SCORE | {"LoadEzAudio": [LOADER | {"model": "mini-2"}], "CueSheet": [CUES]},
+    "One-shots for a game": searching(loudness="matched")
+    | SCORE
+    | {
+        "DescribeSound": [LEFT_TO_THE_MODEL | {"prompt": "a single footstep on gravel"}],
+        "ShapeSound": [{"kind": "one-shot", "kind.seconds": 1}],
+        "AuditionTakes": [{"variations": 4, "pick": ""}],
+        "ExportTakes": [EXPORT | {"which": "variations"}],
+    },
     "Best result": searching(loudness="matched", method="Refine", takes=24) | SCORE,
     "Repair a recording": editing(
         mode="replace", start=1, end=2, old_level=False, level=0, channels=""
@@ -128,6 +131,8 @@ SMALL = {
     "steps": 4,
     "seconds": 1,
     "path": "noise.wav",
+    "sheet": "one.csv",
+    "variations": 1,
     "mode.start": 0.2,
     "mode.end": 0.5,
     "mode.join": 0.3,
@@ -138,6 +143,7 @@ SMALL_LOADERS = {"CheckpointLoaderSimple": "ProbeStableAudio", "CLIPLoader": "Pr
 @pytest.fixture(scope="module")
 def frontend(browser, comfy):
     soundfile.write(comfy.base / "input/noise.wav", noise().samples.T, 48_000)
+    (comfy.base / "input/one.csv").write_text("name,prompt,seconds\nRain,rain falling,1\n")
     save_tiny_flamingo(comfy.base / "models/aqa/tiny")
     opened = Frontend(browser, comfy)
     yield opened
@@ -181,6 +187,7 @@ def test_every_value_lands_in_its_own_widget_and_it_runs(name, frontend, comfy):
     info = soundfile.info(comfy.base / file["type"] / file["subfolder"] / file["filename"])
     is_native = "DescribeAnySound" in values
     seconds = 12 * 4096 / 44_100 if is_native else 1  # the host rounds to whole latent frames
+    seconds = min(seconds, info.duration) if "ShapeSound" in values else seconds
     assert (info.duration, info.channels) == (pytest.approx(seconds, abs=1e-4), 1 + is_native)
     assert frontend.errors == []
 
@@ -263,6 +270,7 @@ def test_the_prompt_alpha_and_panel_are_legible_in_a_1280_by_800_window(name):
     workflow = json.loads((WORKFLOWS / f"{name}.json").read_text(encoding="utf-8"))
     scale, offset = (workflow["extra"]["ds"][key] for key in ("scale", "offset"))
     kinds = {"DescribeSound", "RankAudio", "CompositeReward", "AuditionTakes", "LoadRecordings"}
+    kinds.add("CueSheet")
     needed = [
         node
         for node in workflow["nodes"]

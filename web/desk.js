@@ -23,7 +23,10 @@ const SETTLING_MS = 300;
 const FOLLOWING_MS = 2000;
 const ALWAYS = 0; // a node's mode, unless it is muted or bypassed
 /** @type {import("./server.js").ExportSettings} */
-const EXPORT_DEFAULTS = { folder: "audio/SCORE", format: "auto", sample_rate: "auto", set_loudness: false, lufs: -23 };
+const EXPORT_DEFAULTS = {
+  ...{ folder: "audio/SCORE", format: "auto", sample_rate: "auto", set_loudness: false, lufs: -23, momentary: false, limit: false, peak: 0 },
+  ...{ name: "", pattern: "", category: "", creator: "", source_id: "" },
+};
 
 /** @param {string | null | undefined} search */
 const shelfOf = (search) => search?.split("-")[0];

@@ -1,4 +1,4 @@
-// Puts a panel on each Audition Takes node, buttons on Load Recordings and a status line on all our nodes.
+// Puts a panel on each Audition Takes node, upload buttons on the nodes that read files, and a status line on all our nodes.
 // This is the only file here with side effects.
 
 import { api } from "../../scripts/api.js";
@@ -57,12 +57,12 @@ function addPanel(node) {
   };
 }
 
-/** @param {any} node */
-function addUploads(node) {
-  addUploadButtons(node, {
+/** @param {any} node @param {string} input @param {Record<string, boolean>} buttons */
+function addUploads(node, input, buttons) {
+  addUploadButtons(node, buttons, {
     send: (form) => api.fetchApi("/upload/image", { method: "POST", body: form }),
     choose(name) {
-      const path = widgetOf(node, "path");
+      const path = widgetOf(node, input);
       if (!path.options.values.includes(name)) path.options.values.push(name);
       path.value = name;
       path.callback?.(name, app.canvas, node);
@@ -97,6 +97,7 @@ app.registerExtension({
   nodeCreated(/** @type {any} */ node) {
     if (node.comfyClass === "SCORE_AuditionTakes") addPanel(node);
     if (node.comfyClass === "SCORE_DescribeSound") startQuick(node);
-    if (node.comfyClass === "SCORE_LoadRecordings") addUploads(node);
+    if (node.comfyClass === "SCORE_LoadRecordings") addUploads(node, "path", { "upload a file": false, "upload a folder": true });
+    if (node.comfyClass === "SCORE_CueSheet") addUploads(node, "sheet", { "upload a sheet": false });
   },
 });

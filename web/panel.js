@@ -205,7 +205,7 @@ export class Panel {
     buttons.clear.hidden = !pick;
     buttons.save.hidden = buttons.download.hidden = !current;
     buttons.starred.hidden = !starred.length;
-    buttons.original.hidden = !this.result?.edit;
+    buttons.original.hidden = !this.result?.hasOriginal;
     buttons.original.ariaPressed = String(isOriginal);
     this.element.classList.toggle("score-original", isOriginal);
   }
@@ -224,7 +224,7 @@ export class Panel {
     if (!result || take.rejection) return;
     this.cursor = take.id;
     this.parts?.list.reveal(take.id);
-    const urls = (result.edit ? [false, true] : [false]).map((side) => desk.server.audioUrl(result.search, take.id, side));
+    const urls = (result.hasOriginal ? [false, true] : [false]).map((side) => desk.server.audioUrl(result.search, take.id, side));
     this.player.play(this, take.id, { urls, loopRate: result.edit?.loopRate ?? null, onError: (error) => desk.fail(error) }, original);
   }
 
@@ -235,7 +235,7 @@ export class Panel {
   }
 
   compare() {
-    if (!this.result?.edit || !this.current) return;
+    if (!this.result?.hasOriginal || !this.current) return;
     if (this.player.playing(this)) this.player.compare(!this.player.isOriginal);
     else this.play(this.current, true);
   }

@@ -121,7 +121,7 @@ export class Player {
   play(owner, takeId, { urls, loopRate, onError }, original = false) {
     this.audio.pause();
     Object.assign(this, { owner, takeId });
-    if (urls.length > 1) {
+    if (urls.length > 1 || loopRate) {
       this.audio = new Comparison(urls, loopRate, onError);
       this.compare(original);
       return;

@@ -38,7 +38,8 @@
  * @property {boolean} finished
  * @property {boolean} [isRunning]  When it was asked for.
  * @property {boolean} whole  False if some of its takes have left the store.
- * @property {Edit | null} edit
+ * @property {Edit | null} edit  Or a bed, which is all new.
+ * @property {boolean} hasOriginal
  * @property {boolean} byRank
  * @property {number | null} matcher  The term that found the weak matches.
  * @property {string[]} remarks
@@ -97,6 +98,11 @@ function ordered(result, entries, measure) {
   return ties.flatMap((tied) => tied.sort(tieBreaker(result)));
 }
 
+/** @param {Take} take */
+function isCutOff(take) {
+  return take.flaws.includes("cut off");
+}
+
 /** Reworks of one take sound alike, so the best of each family goes before all the rest. @param {Ranked[]} entries */
 function leadersFirst(entries) {
   const families = new Set();
@@ -104,12 +110,17 @@ function leadersFirst(entries) {
   return [...leaders, ...entries.filter((entry) => !leaders.has(entry))];
 }
 
+/** Whole one-shots go before any that are cut off. @param {Ranked[]} entries */
+function listed(entries) {
+  return [false, true].flatMap((isCut) => leadersFirst(entries.filter(({ take }) => isCutOff(take) === isCut)));
+}
+
 /** The usable takes, best first. @param {Result} result @param {Alphas} alphas */
 export function rank(result, alphas) {
   const [entries, setsBack] = [rewarded(result, alphas), sifts(result, alphas)];
   const [ahead, behind] = [false, true].map((isBehind) => entries.filter(({ take }) => (setsBack && take.weakMatch) === isBehind));
   const { label } = result.terms[result.matcher ?? 0];
-  return [...leadersFirst(ordered(result, ahead, (entry) => entry.reward)), ...ordered(result, behind, (entry) => entry.take.scores[label])];
+  return [...listed(ordered(result, ahead, (entry) => entry.reward)), ...ordered(result, behind, (entry) => entry.take.scores[label])];
 }
 
 /**
@@ -119,7 +130,8 @@ export function rank(result, alphas) {
  */
 export function winnersAlong(result, alphas, slider) {
   // A reward is linear in each α, so its two ends give it at every position.
-  const [left, right] = [0, 1].map((alpha) => rewarded(result, new Map(alphas).set(slider, alpha)));
+  const hasWhole = result.takes.some((take) => !take.rejection && !isCutOff(take));
+  const [left, right] = [0, 1].map((alpha) => rewarded(result, new Map(alphas).set(slider, alpha)).filter(({ take }) => !hasWhole || !isCutOff(take)));
   const breakTie = tieBreaker(result);
   const rewards = new Float64Array(left.length);
   /** @type {{take: Take, first: number, last: number}[]} */

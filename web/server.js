@@ -2,7 +2,7 @@
 
 /**
  * @typedef {import("./ranking.js").Result} Result
- * @typedef {{folder: string, format: string, sample_rate: string, set_loudness: boolean, lufs: number}} ExportSettings
+ * @typedef {{format: string} & Record<string, string | number | boolean>} ExportSettings  The widgets of Export Takes.
  * @typedef {{takes: string[], alphas: Record<string, number>, settings: ExportSettings}} Order
  *
  * @typedef {object} PastSearch

@@ -1,4 +1,4 @@
-// The upload buttons of Load Recordings. The host's own takes one file, and only some formats.
+// The upload buttons of Load Recordings and Run Cue Sheet. The host's own takes one file, and only some formats.
 
 import { html } from "./dom.js";
 
@@ -24,11 +24,11 @@ async function upload(files, send) {
 }
 
 /**
- * @param {any} node
+ * @param {any} node @param {Record<string, boolean>} buttons  By label: whether it takes a folder.
  * @param {{send: (form: FormData) => Promise<Response>, choose: (name: string) => void, fail: (why: string) => void}} host
  */
-export function addUploadButtons(node, host) {
-  for (const [label, isFolder] of Object.entries({ "upload a file": false, "upload a folder": true })) {
+export function addUploadButtons(node, buttons, host) {
+  for (const [label, isFolder] of Object.entries(buttons)) {
     const open = () => {
       const picker = /** @type {HTMLInputElement} */ (html("input", { type: "file" }));
       picker.webkitdirectory = isFolder;

@@ -1,7 +1,6 @@
 """The functions of the Python API. docs/python.md describes them."""
 
 import gc
-import logging
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from os import PathLike, fspath
@@ -17,36 +16,45 @@ from ..audio.clip import Clip
 from ..audio.decoder import MAX_CHANNELS
 from ..audio.reading import read_audio
 from ..errors import ScoreError
+from ..export.mastering import measured
+from ..export.metadata import record_in
+from ..export.record import take_record
 from ..export.replay import read_recorded
+from ..export.revisions import as_revision
 from ..models import named_model
 from ..rewards.prompts import remarks_on
 from ..runtime.devices import Runtime, usable_device
 from ..settings import Edit
 from ..takes.imported import skipped_notes
 from ..takes.picks import take_name
+from .deliveries import Delivered, deliver
+from .orders import read_orders
 from .request import (
     AnyPath,
+    CueOptions,
+    DeliveryOptions,
     RankOptions,
     RankRequest,
     SearchOptions,
     SearchRequest,
     as_path,
+    delivery_of,
     given,
     plain,
 )
-from .results import Take, Takes
+from .results import LOG, Take, Takes
 from .studio import Editing, Studio
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_LOG = logging.getLogger("score_audio")
+_DELIVERING = DeliveryOptions.__annotations__
 _LOUDEST = 100  # float audio may pass full scale, but not by 40 dB
 
 
 class _LoggingRuntime(Runtime):
     def announce(self, text: str) -> None:
-        _LOG.warning(text)
+        LOG.warning(text)
 
 
 @lru_cache(maxsize=1)
@@ -70,14 +78,17 @@ def generate(
 
 def edit(
     source: "AnyPath | Take | tuple[ArrayLike, int]",
-    prompt: str,
+    prompt: str | None,
     change: Edit,
     *,
     device: str | None = None,
     on_takes: Callable[[Takes], None] | None = None,
     **options: "Unpack[SearchOptions]",
 ) -> Takes:
-    """Search for the best Replace, Extend, Vary or Loop of a file, a take or (samples, rate)."""
+    """Search for the best Replace, Extend, Vary or Loop of a file, a take or (samples, rate).
+
+    A take or a file of ours has its own prompt and model, unless others are given.
+    """
     if not isinstance(change, Edit):
         raise TypeError("The change must be a Replace, Extend, Vary or Loop, such as Vary(0.3).")
     change = type(change)(**{name: plain(value) for name, value in vars(change).items()})
@@ -90,7 +101,28 @@ def edit(
         editing = Editing(read_audio(as_path(source)), change)
     else:
         raise TypeError("The source must be a path, one take such as takes.best, or (array, rate).")
-    return _search(prompt, options, editing, device, on_takes)
+    record = take_record(ranking, scored) if isinstance(source, Take) else None
+    asked = {"prompt": prompt} | given(options, SearchOptions)
+    revision = as_revision(record or record_in(editing.recording.origin), asked)
+    return _search(revision.pop("prompt", ""), revision, editing, device, on_takes)
+
+
+def cues(
+    sheet: AnyPath, out: AnyPath, *, device: str | None = None, **options: "Unpack[CueOptions]"
+) -> Delivered:
+    """Make a cue sheet's files in `out`, with a report. Cues that are there already are left."""
+    searching = {k: v for k, v in given(options, CueOptions).items() if k not in _DELIVERING}
+    delivery = delivery_of({k: v for k, v in options.items() if k in _DELIVERING})
+    orders = read_orders(as_path(sheet), searching, delivery)
+    _warn(orders.remarks)
+    delivered = deliver(orders, as_path(out), _studio(device))
+    _warn([*delivered.notes, *(f"{name}: {why}" for name, why in delivered.failed.items())])
+    return delivered
+
+
+def levels(file: AnyPath) -> dict[str, float]:
+    """An audio file's `lufs`, its highest `momentary` LUFS, and its true `peak` in dBTP."""
+    return measured(read_audio(as_path(file)))
 
 
 def rank(
@@ -150,12 +182,12 @@ def _search(
     ranking = _studio(device).search(request, editing, listener)
     _warn(ranking.remarks)
     toy = mini.NOTICE if named_model(request.model).is_mini else None
-    return Takes(ranking.noting(*request.remarks, toy))
+    return Takes(ranking.noting(*request.remarks, toy), request.variations)
 
 
 def _warn(remarks: Iterable[str]) -> None:
     for remark in remarks:
-        _LOG.warning(remark)
+        LOG.warning(remark)
 
 
 def _clip_of(samples: ArrayLike, rate: int) -> Clip:

@@ -4,17 +4,25 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from ..errors import require_range
+from ..errors import ScoreError, require_count, require_range
 from ..models import DEFAULT_MODEL, named_model
 from ..rewards.prompts import remarks_on, require_english
 from ..settings import (
+    AUTO,
+    BED_BUDGET,
     DEFAULT_ALPHA,
     MINI_SAMPLING,
+    PLAIN,
     QUICK,
     QUICK_REFINING_BUDGET,
     SHARE,
+    VARIATIONS,
+    Bed,
+    Delivery,
+    Form,
+    OneShot,
     Plan,
     Sampling,
     check_prompt,
@@ -42,6 +50,10 @@ class SearchOptions(RankOptions, total=False):
     seed: int
     avoid: str
     seconds: float | None
+    one_shot: bool
+    loop: bool
+    stereo: bool
+    variations: int | None
     schedule: str
     steps: int | None
     guidance: float | None
@@ -50,6 +62,63 @@ class SearchOptions(RankOptions, total=False):
     batch_size: int | None
     precision: str
     compile: bool
+
+
+class LevelAndLabels(TypedDict, total=False):
+    peak: float | None
+    momentary: bool
+    limit: bool
+    name: str
+    pattern: str
+    category: str
+    creator: str
+    source_id: str
+
+
+class DeliveryOptions(LevelAndLabels, total=False):
+    format: str
+    rate: int | Literal["auto"] | None
+    lufs: float | None
+
+
+class CueOptions(SearchOptions, DeliveryOptions, total=False):
+    pass
+
+
+def delivery_of(options: Mapping[str, Any]) -> Delivery:
+    """A rate of None keeps the take's own."""
+    asked = given(options, DeliveryOptions)
+    encoding, _ = _text("format", asked.pop("format", AUTO)).lower(), asked.pop("rate", None)
+    return Delivery(encoding, plain(options.get("rate", AUTO)), **asked)
+
+
+def kind_of(options: Mapping[str, Any]) -> str:
+    if options.get("one_shot") and options.get("loop"):
+        raise ScoreError("Ask for a one-shot or for a loop, not for both.")
+    return OneShot.kind if options.get("one_shot") else Bed.kind if options.get("loop") else PLAIN
+
+
+def _form(options: Mapping[str, Any]) -> Form | None:
+    kind = kind_of(options)
+    length = {"seconds": float(options["seconds"])} if "seconds" in options else {}
+    if kind == Bed.kind:
+        return Bed(**length, stereo=bool(options.get("stereo")))
+    if options.get("stereo"):
+        raise ScoreError("Only a loop can be made in stereo.")
+    return OneShot(**length) if kind == OneShot.kind else None
+
+
+def _usual_budget(method: str, schedule: str, form: Form | None, variations: int) -> int:
+    """With enough unrelated takes to choose the variations from."""
+    halved = 2 if method in ("refine", "evosearch") else 1  # on founders
+    if isinstance(form, Bed):
+        return max(BED_BUDGET, halved * (variations + 1))
+    usual = QUICK_REFINING_BUDGET if (method, schedule) == ("refine", QUICK) else Plan.budget
+    return max(usual, halved * 2 * variations)
+
+
+def _own_seconds(model: str) -> float:
+    return (MINI_SAMPLING if named_model(model).is_mini else Sampling()).seconds
 
 
 def as_path(path: AnyPath) -> Path:
@@ -115,6 +184,8 @@ class SearchRequest:
     avoid: str
     sampling: dict[str, Any]
     plan: Plan
+    form: Form | None
+    variations: int | None
 
     @staticmethod
     def of(prompt: str, options: Mapping[str, Any]) -> "SearchRequest":
@@ -122,13 +193,15 @@ class SearchRequest:
             RankRequest.of(prompt, options),
             _text("text to avoid", options.get("avoid", "")),
         )
-        require_english(avoid)
+        require_english(avoid := check_prompt(avoid) if avoid.strip() else "")
         method = _text("method", options.get("method", Plan.method)).lower()
         schedule = _text("schedule", options.get("schedule", QUICK)).lower()
-        budget = QUICK_REFINING_BUDGET if (method, schedule) == ("refine", QUICK) else Plan.budget
+        form, variations = _form(options), options.get("variations")
+        if variations is not None:
+            require_count("Variations", variations, VARIATIONS)
         plan = Plan(
             method,
-            options.get("takes", budget),
+            options.get("takes", _usual_budget(method, schedule, form, variations or 1)),
             options.get("seed", Plan.seed),
             judging.matched,
             batch_size=options.get("batch_size"),
@@ -138,8 +211,12 @@ class SearchRequest:
             _text("precision", options.get("precision", "auto")).lower(),
             options.get("compile", False),
         )
-        sampling = asked_sampling({**options, "schedule": schedule})
-        return SearchRequest(judging, model, *loading, avoid, sampling, plan)
+        asked = {**options, "schedule": schedule}
+        if form:  # its takes are made at the model's own length, or a one-shot's if that is more
+            is_longer = isinstance(form, OneShot) and asked.get("seconds", 0) > _own_seconds(model)
+            asked["seconds"] = form.seconds if is_longer else None
+        sampling = asked_sampling(asked)
+        return SearchRequest(judging, model, *loading, avoid, sampling, plan, form, variations)
 
     @property
     def remarks(self) -> list[str]:
@@ -148,5 +225,4 @@ class SearchRequest:
     @property
     def window_seconds(self) -> float:
         """The most that an edit hears at once."""
-        own = MINI_SAMPLING if named_model(self.model).is_mini else Sampling()
-        return self.sampling.get("seconds", own.seconds)
+        return self.sampling.get("seconds", _own_seconds(self.model))

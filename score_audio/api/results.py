@@ -1,28 +1,43 @@
 """What the API returns: takes to re-rank, hear and export, with no model behind them."""
 
+import logging
 from base64 import b64encode
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-from typing import Literal, overload
+from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..audio.reading import is_audio
 from ..errors import ScoreError
-from ..export.writer import export
+from ..export.sets import as_a_set
+from ..export.writer import export, shortfalls
 from ..settings import AUTO, Delivery
 from ..takes.media import StoredTakes
 from ..takes.picks import mark_picked
 from ..takes.previews import preview_flac
 from ..takes.ranking import Ranking
 from ..takes.take import Scored
-from ..takes.variations import variations
-from .request import AnyPath, as_path, plain
+from ..takes.variations import shortage, variations
+from .request import AnyPath, DeliveryOptions, LevelAndLabels, as_path, delivery_of, plain
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Rate = int | Literal["auto"] | None
+LOG = logging.getLogger("score_audio")
 _SHOWN = 8  # players in a notebook, each of which holds its audio
+
+
+def _export(ranking: Ranking, chosen: list[Scored], folder: AnyPath, asked: Delivery) -> list[Path]:
+    if is_audio(target := as_path(folder)) and not target.is_dir():
+        raise ScoreError(f"Export takes a folder, and names the file itself; not {target}.")
+    paths = list(export(ranking, chosen, target, as_a_set(ranking, chosen, asked)))
+    for note in shortfalls(paths):
+        LOG.warning(note)
+    return paths
 
 
 class Take:
@@ -47,13 +62,16 @@ class Take:
         return self._ranking.audio(self._scored).sample_rate
 
     def export(
-        self, folder: AnyPath, format: str = AUTO, rate: Rate = AUTO, lufs: float | None = None
+        self,
+        folder: AnyPath,
+        format: str = AUTO,
+        rate: Rate = AUTO,
+        lufs: float | None = None,
+        **options: "Unpack[LevelAndLabels]",
     ) -> Path:
         """Write it into a folder, never over another file. A rate of None keeps its own."""
-        if is_audio(target := as_path(folder)) and not target.is_dir():
-            raise ScoreError(f"Export takes a folder, and names the file itself; not {target}.")
-        delivery = Delivery(format.lower(), plain(rate), plain(lufs))
-        return next(export(self._ranking, [self._scored], target, delivery))
+        delivery = delivery_of({"format": format, "rate": rate, "lufs": lufs, **options})
+        return _export(self._ranking, [self._scored], folder, delivery)[0]
 
     def pick(self, picked: bool = True) -> None:
         """Keep a generated take in the store for good, or with False no longer."""
@@ -94,8 +112,8 @@ class Take:
 class Takes(Sequence[Take]):
     """The usable takes, best first."""
 
-    def __init__(self, ranking: Ranking) -> None:
-        self._ranking = ranking
+    def __init__(self, ranking: Ranking, variations: int | None = None) -> None:
+        self._ranking, self._variations = ranking, variations or 1
         self._takes = [Take(ranking, scored) for scored in ranking.usable]
         self.prompt: str = ranking.prompt
         self.best: Take = self._takes[0]
@@ -107,12 +125,21 @@ class Takes(Sequence[Take]):
 
     def at(self, alpha: float) -> "Takes":
         """The same takes, ranked at another α."""
-        return Takes(self._ranking.mixed_by(self._ranking.mix.at(plain(alpha))))
+        return Takes(self._ranking.mixed_by(self._ranking.mix.at(plain(alpha))), self._variations)
 
     def variations(self, count: int) -> list[Take]:
-        """The best take, then good takes that differ most from those before."""
+        """The best take, then good unrelated ones that differ most from those before."""
         chosen = variations(self._ranking, plain(count), self._ranking.best)
+        if note := shortage(self._ranking, len(chosen), count):
+            LOG.warning(note)
         return [Take(self._ranking, scored) for scored in chosen]
+
+    def export(
+        self, folder: AnyPath, variations: int | None = None, **options: "Unpack[DeliveryOptions]"
+    ) -> list[Path]:
+        """Write variations, levelled as a set: as many as the search was asked for, or else one."""
+        chosen = self.variations(self._variations if variations is None else variations)
+        return _export(self._ranking, [t._scored for t in chosen], folder, delivery_of(options))
 
     @overload
     def __getitem__(self, index: int) -> Take: ...

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..audio.clip import Clip
 from ..diffusion.recipe import SourceName
-from ..editing import check_edit, edited
+from ..editing import check_edit, edited, shaped
 from ..errors import ScoreError
 from ..export.replay import Recorded
 from ..rewards.calibration import Calibration, read_calibration
 from ..rewards.composite import Reward, composite, single, standardize
 from ..rewards.judge import Judge
 from ..runtime.devices import Runtime
-from ..runtime.keys import stamp
+from ..runtime.keys import dated, stamp
 from ..search.driver import Listener, search
 from ..search.rendering import Renderer
 from ..settings import Edit
@@ -68,9 +68,12 @@ class Studio:
 
     def _version(self, kind: str, name: str) -> object:
         """A model's name, and if that is a path the state of its files, which may be rewritten."""
+        return name, list(map(stamp, self._files(kind, name)))
+
+    def _files(self, kind: str, name: str) -> list[Path]:
         folders = [Path(), *self.runtime.model_folders(kind)]
         paths = [folder / Path(name).expanduser() for folder in folders]
-        return name, [stamp(f) for path in paths for f in [path, *path.glob("*")] if f.is_file()]
+        return sorted(f for path in paths for f in [path, *path.glob("*")] if f.is_file())
 
     def reward(self, request: RankRequest, calibration: Calibration | None) -> Reward:
         """Prompt match against quality, as in the paper."""
@@ -81,18 +84,36 @@ class Studio:
             other = single(self._kept("quality", quality, lambda: quality(self.runtime)))
         return composite(scale(single(self._clap(request.clap))), scale(other), request.alpha)
 
+    def models_of(self, request: SearchRequest) -> object:
+        """Their names, and for those that are paths their files' dates. Nothing is loaded."""
+        named = {"ezaudio": request.model, "clap": request.judging.clap}
+        return [list(map(dated, self._files(*each))) or each[1] for each in named.items()]
+
+    def prepare(self, requests: Sequence[SearchRequest]) -> dict[int, str]:
+        from .sounds import read_prompts
+
+        first, stats = requests[0], requests[0].judging.stats
+        model = self.model(first.model, first.precision, first.compile)
+        reward = self.reward(first.judging, read_calibration(stats) if stats else None)
+        return read_prompts(requests, model, reward, user_store())
+
     def search(
-        self, request: SearchRequest, editing: Editing | None, on_takes: Listener | None
+        self,
+        request: SearchRequest,
+        editing: Editing | None = None,
+        on_takes: Listener | None = None,
     ) -> Ranking:
         judging, store = request.judging, user_store()
         calibration = read_calibration(judging.stats) if judging.stats else None
+        if editing and request.form:
+            raise ScoreError(f"An edit cannot be a {request.form.kind} too. Leave that option out.")
         if editing:
             check_edit(editing.recording, editing.edit, request.window_seconds)
 
-        from ..ezaudio.source import describe
+        from .sounds import sound_of
 
         model = self.model(request.model, request.precision, request.compile)
-        sound = describe(model, judging.prompt, request.sampling, request.avoid, store)
+        sound = sound_of(request, model, store)
         sound = edited(sound, *editing) if editing else sound
         reward = self.reward(judging, calibration)
         return search(Renderer(sound, self.runtime, store), reward, request.plan, (), on_takes)
@@ -126,6 +147,6 @@ class Studio:
         recorded.check_weights(model.name, model.fingerprint)
         store = user_store()
         sound = describe(model, recipe.prompt, vars(recipe.sampling), recipe.avoid, store)
-        sound = edited(sound, *editing) if editing else sound
+        sound = edited(sound, *editing) if editing else shaped(sound, recipe.form)
         take = Renderer(sound, self.runtime, store).clip(recorded.take)
         return recorded.write(take, sound.finish, folder or recorded.path.parent)

@@ -27,6 +27,7 @@ class Clip:
     loops: bool = False  # its end runs on into its start
     keeps_level: bool = False  # it is mostly the user's own samples
     origin: Origin | None = None  # of the user's own audio, or of an edit of it
+    is_cut_off: bool = False  # a one-shot that lacks its start or its end
 
     @property
     def seconds(self) -> float:

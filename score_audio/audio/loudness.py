@@ -1,21 +1,26 @@
 """Loudness, and the level at which a take is delivered."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pyloudnorm
 import torch
+from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
 from .clip import Clip
 
+Samples = NDArray[np.floating]
+
 TARGET_LUFS = -23.0
 CEILING_DBFS = -1.0
 SILENCE_DBFS = -60.0
 _DUCKING_SECONDS = 0.03
-_GATE_SECONDS, _GATE_LUFS, _OFFSET_DB = 0.4, -70, -0.691
+MOMENT_SECONDS = 0.4
+_GATE_LUFS, _OFFSET_DB = -70, -0.691
 # The standard's filters at any rate: gain, Q, frequency and kind. pyloudnorm's own meter knows
 # only five channels.
 _K_WEIGHTING = (
@@ -46,23 +51,35 @@ def loudness(clip: Clip) -> float:
     """
     if (peak := clip.peak) == 0:
         return -math.inf
-    rate, repeats = clip.sample_rate, math.floor(_GATE_SECONDS / clip.seconds) + 1
-    frames = repeats * clip.samples.shape[1]
-    hops = np.arange(round((frames / rate - _GATE_SECONDS) / (_GATE_SECONDS / 4)) + 1) / 4
-    starts, stops = (
-        np.minimum((_GATE_SECONDS * ends * rate).astype(int), frames) for ends in (hops, hops + 1)
-    )
-    blocks = np.zeros(len(hops))
-    for channel, speaker in zip(clip.samples, clip.speakers, strict=True):
-        samples = np.tile((channel / peak).double().numpy(), repeats)
-        for shape in _K_WEIGHTING:
-            samples = pyloudnorm.IIRfilter(*shape[:3], rate, shape[3]).apply_filter(samples)
-        energy = np.append(0, np.square(samples, out=samples).cumsum(out=samples))
-        blocks += _WEIGHTS.get(speaker, 1) * (energy[stops] - energy[starts])
-    blocks *= from_decibels(_OFFSET_DB) ** 2 / (_GATE_SECONDS * rate)
+    repeats = math.floor(MOMENT_SECONDS / clip.seconds) + 1
+    blocks = _block_powers(clip, lambda channel: np.tile(channel / peak, repeats), 4)
     if not len(loud := blocks[blocks > from_decibels(_GATE_LUFS) ** 2]):
         return -math.inf
     return 10 * math.log10(loud[loud > loud.mean() / 10].mean()) + 20 * math.log10(peak)
+
+
+def momentary_loudness(clip: Clip) -> float:
+    """That of its loudest 400 ms, with silence around it."""
+    room = round(MOMENT_SECONDS * clip.sample_rate)
+    power = _block_powers(clip, lambda channel: np.pad(channel, (0, room)), 40).max()
+    return 10 * math.log10(power) if power > 0 else -math.inf
+
+
+def _block_powers(clip: Clip, prepared: Callable[[Samples], Samples], overlaps: int) -> Samples:
+    rate, blocks = clip.sample_rate, np.zeros(1)
+    for channel, speaker in zip(clip.samples, clip.speakers, strict=True):
+        samples = prepared(channel.numpy()).astype(np.float64)
+        for shape in _K_WEIGHTING:
+            samples = pyloudnorm.IIRfilter(*shape[:3], rate, shape[3]).apply_filter(samples)
+        count = round((len(samples) / rate - MOMENT_SECONDS) / (MOMENT_SECONDS / overlaps)) + 1
+        hops = np.arange(count) / overlaps
+        starts, stops = (
+            np.minimum((MOMENT_SECONDS * ends * rate).astype(int), len(samples))
+            for ends in (hops, hops + 1)
+        )
+        energy = np.append(0, np.square(samples, out=samples).cumsum(out=samples))
+        blocks = blocks + _WEIGHTS.get(speaker, 1) * (energy[stops] - energy[starts])
+    return blocks * (from_decibels(_OFFSET_DB) ** 2 / (MOMENT_SECONDS * rate))
 
 
 def matching_gain(clip: Clip, measured: Clip | None = None) -> float:

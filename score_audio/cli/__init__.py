@@ -8,7 +8,7 @@ from importlib import import_module
 
 from ..errors import ScoreError
 from .arguments import build_parser
-from .output import note
+from .output import note, note_each
 
 _CANCELLED = 130
 
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         import_module(f".{arguments.command}", __name__).run(arguments)
     except ScoreError as error:
-        note(f"score-audio: {error}")
+        note_each([f"score-audio: {error.args[0]}", *error.args[1:]])
         return 1
     except KeyboardInterrupt:
         note("score-audio: cancelled.")

@@ -33,6 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name, summary, add_flags in (
         ("generate", "make takes of a prompt and rank them", _generate),
         ("edit", "replace part of a recording, or extend, vary or loop it", _edit),
+        ("cues", "make every cue of a spreadsheet, with a report", _cues),
         ("rank", "rank existing audio files against a prompt", _rank),
         ("calibrate", "measure reward statistics on captioned recordings", _calibrate),
         ("evaluate", "reproduce the paper's table and figures", _evaluate),
@@ -86,7 +87,7 @@ def _making(parser: argparse.ArgumentParser, budget: str) -> None:
         "--model",
         metavar="l|xl|mini-2|PATH",
         default=DEFAULT_MODEL,
-        help="mini-2 is a built-in toy; mini, an older one with a toy CLAP (default: %(default)s)",
+        help=f"mini-2 is a built-in toy; mini, one with a toy CLAP (default: {DEFAULT_MODEL})",
     )
     add(
         "--takes",
@@ -104,12 +105,47 @@ def _making(parser: argparse.ArgumentParser, budget: str) -> None:
 
 def _generate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT")
+    _shaping(parser)
+    _one_search(parser)
+
+
+def _cues(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sheet", metavar="SHEET", type=as_path, help="an XLSX or CSV; flags fill its empty cells")
+    _shaping(parser)
     _searching(parser)
+    add("--variations", metavar="N", type=int, help="files for each cue (default: 1)")
+
+
+def _shaping(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add(
+        "--one-shot", action="store_true", help="trim to one sound, of --seconds at most, from 0.05"
+    )
+    add("--loop", action="store_true", help="a seamless bed of --seconds, up to 120 (default: 10)")
+    parser.add_argument("--stereo", action="store_true", help="with --loop")
+
+
+def _one_search(parser: argparse.ArgumentParser) -> None:
+    _searching(parser)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--variations", metavar="N", type=int, help="write N unrelated takes, levelled as a set")
+    add(
+        "--keep",
+        metavar="N",
+        type=int,
+        help=f"write the best N (default: {settings.HANDFUL} unrelated; all of a Best-of-N)",
+    )
+    parser.add_argument(
+        "--name", default="", help="of the files (default: from the prompt or source)"
+    )
 
 
 def _edit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="FILE", type=as_path)
-    parser.add_argument("prompt", metavar="PROMPT", help="what the result should sound like")
+    parser.add_argument(
+        "prompt", metavar="PROMPT", nargs="?", help="of the result (default: that of our own file)"
+    )
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("--replace", metavar=("START", "END"), type=float, nargs=2, help="a region, in seconds")
     add("--extend", metavar="T", type=float, help="seconds to add at the end")
@@ -123,6 +159,7 @@ def _edit(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--loop",
+        dest="join",
         metavar="JOIN",
         type=float,
         nargs="?",
@@ -142,14 +179,17 @@ def _edit(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="replace only these, such as 1,2 or L,LFE (default: all)",
     )
-    _searching(parser)
-    parser.set_defaults(keep=4)  # each file holds the whole recording
+    _one_search(parser)
+    parser.set_defaults(model=None, avoid=None)  # our own file has its own
 
 
 def _searching(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--out", metavar="DIR", type=as_path, required=True, help="for the audio and takes.json")
-    _making(parser, f"{settings.QUICK_REFINING_BUDGET} for a quick Refine, or else {Plan.budget}")
+    add("--out", metavar="DIR", type=as_path, required=True, help="for the audio and its list")
+    budgets = (
+        f"{settings.QUICK_REFINING_BUDGET} for a quick Refine, {settings.BED_BUDGET} for a bed"
+    )
+    _making(parser, f"{budgets}, or else {Plan.budget}")
     add(
         "--schedule",
         type=str.lower,
@@ -162,6 +202,11 @@ def _searching(parser: argparse.ArgumentParser) -> None:
     add("--avoid", metavar="TEXT", default="", help="what the takes should not sound like")
     _judging(parser)
     _mixing(parser)
+    _delivering(parser)
+
+
+def _delivering(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add(
         "--format",
         type=str.lower,
@@ -176,8 +221,15 @@ def _searching(parser: argparse.ArgumentParser) -> None:
         default=Delivery.sample_rate,
         help=f"(default: {settings.DELIVERY_RATE}; edit: the source's)",
     )
-    add("--keep", metavar="N", type=int, help="write only the best N (default: all; edit: 4)")
     add("--lufs", metavar="L", type=float, help="loudness of the files (default: as judged)")
+    add("--momentary", action="store_true", help="--lufs is that of the loudest 400 ms")
+    add("--limit", action="store_true", help="limit true peaks, so as to reach --lufs")
+    add(
+        "--peak", metavar="DB", type=float, help="true peak; with --lufs, the ceiling (default: -1)"
+    )
+    add("--pattern", default="", help="of file names: ucs, or such as {category}-{name}-{number}")
+    for label, what in (("category", "CatID"), ("creator", "CreatorID"), ("source-id", "SourceID")):
+        add(f"--{label}", metavar="ID", default="", help=f"UCS's {what}, for names and tags")
 
 
 def _rank(parser: argparse.ArgumentParser) -> None:

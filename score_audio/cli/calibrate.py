@@ -7,7 +7,8 @@ from ..api.request import chosen_clap
 from ..api.studio import Studio
 from ..errors import ScoreError
 from ..evaluation import figures
-from ..evaluation.captions import find_audio, read_captions
+from ..evaluation.captions import read_captions
+from ..evaluation.recordings import find_audio
 from ..rewards.calibration import calibrate, score_pairs
 from ..rewards.composite import Statistics
 from ..rewards.jury import Jury

@@ -17,7 +17,7 @@ def _edit(arguments: Namespace) -> Edit:
         raise ScoreError("--old-level, --level and --channels go with --replace alone.")
     if arguments.extend is not None:
         return Extend(arguments.extend)
-    return Loop(arguments.loop) if arguments.vary is None else Vary(arguments.vary)
+    return Loop(arguments.join) if arguments.vary is None else Vary(arguments.vary)
 
 
 def run(arguments: Namespace) -> None:

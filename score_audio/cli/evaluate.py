@@ -12,16 +12,17 @@ from ..audio.reading import files_in, is_audio, read_origin
 from ..diffusion.recipe import settings_as_json
 from ..errors import ScoreError, require_count
 from ..evaluation import paper
-from ..evaluation.captions import find_audio, read_captions
+from ..evaluation.captions import read_captions
 from ..evaluation.experiment import Design
 from ..evaluation.folder import RunFolder
 from ..evaluation.metrics import Metrics
-from ..evaluation.processes import Processes, join_processes
+from ..evaluation.recordings import find_audio
 from ..evaluation.run import Models, generate, report
 from ..models import named_model
 from ..rewards.calibration import read_calibration
 from ..rewards.composite import Statistics, loudness_name, single, standardize
 from ..runtime.devices import Runtime
+from ..runtime.processes import Processes, join_processes
 from ..settings import Plan, check_prompt
 from .output import note, printable
 from .terminal import terminal_runtime

@@ -5,35 +5,43 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from .. import mini
-from ..api.request import SearchOptions, SearchRequest
+from ..api.request import DeliveryOptions, SearchOptions, SearchRequest, delivery_of
 from ..errors import require_count
 from ..models import named_model
 from ..runtime.files import require_writable, write_keeping_old
-from ..settings import MAX_POOL, Delivery, Edit, Loop
+from ..settings import HANDFUL, MAX_POOL, Bed, Delivery, Edit, Loop
 from .arguments import options_of
 from .output import note, note_each, print_takes, takes_as_json
 
 if TYPE_CHECKING:
     from ..takes.ranking import Ranking
+    from ..takes.take import Scored
 
 
 def run(arguments: Namespace, edit: Edit | None = None) -> None:
-    request = SearchRequest.of(arguments.prompt, options_of(arguments, SearchOptions))
+    options = options_of(arguments, SearchOptions) | {"prompt": arguments.prompt}
+    request = SearchRequest.of(arguments.prompt or "a sound" if edit else arguments.prompt, options)
     if arguments.keep is not None:
         require_count("--keep", arguments.keep, (1, MAX_POOL))
-    delivery = Delivery(arguments.format, arguments.rate, arguments.lufs)
-    note_each(request.remarks)
+    delivery = delivery_of(options_of(arguments, DeliveryOptions))
 
     from ..api.studio import Editing, Studio
     from ..audio.reading import read_audio
     from ..export.delivery import fit_delivery
+    from ..export.metadata import record_in
+    from ..export.revisions import as_revision, revised
     from .terminal import terminal_runtime
 
     editing = None
     if edit:
-        recording = read_audio(arguments.source)
-        fit_delivery(delivery, recording.origin, len(recording.samples), isinstance(edit, Loop))
-        editing = Editing(recording, edit)
+        editing = Editing(recording := read_audio(arguments.source), edit)
+        origin, channels = recording.origin, len(recording.samples)
+        options = as_revision(record_in(origin), options)
+        request = SearchRequest.of(options.get("prompt", ""), options)
+        fit_delivery(revised(delivery, origin), origin, channels, isinstance(edit, Loop))
+    else:
+        fit_delivery(delivery, None, 1, isinstance(request.form, Bed))
+    note_each(request.remarks)
     require_writable(arguments.out)
     latest: list[Ranking] = []
 
@@ -53,19 +61,35 @@ def run(arguments: Namespace, edit: Edit | None = None) -> None:
         note(mini.NOTICE)
 
 
+def _chosen(takes: "Ranking", arguments: Namespace) -> list["Scored"]:
+    from ..takes.variations import best_by_founder, variations
+
+    if arguments.variations:
+        return variations(takes, arguments.variations, takes.best)
+    if arguments.keep or (arguments.method, arguments.command) == ("best-of-n", "generate"):
+        return takes.usable[: arguments.keep]
+    return best_by_founder(takes)[:HANDFUL]
+
+
 def _write(takes: "Ranking", arguments: Namespace, delivery: Delivery) -> None:
-    from ..export.writer import export
+    from ..export.sets import as_a_set
+    from ..export.writer import export, levels_of, shortfalls
+    from ..takes.variations import shortage
     from .terminal import terminal_runtime
 
-    usable, files = takes.usable[: arguments.keep], {}
+    chosen, files, reached = _chosen(takes, arguments), {}, {}
+    if arguments.variations:
+        delivery = as_a_set(takes, chosen, delivery)
+        takes = takes.noting(shortage(takes, len(chosen), arguments.variations))
     with terminal_runtime("cpu") as runtime:
-        for take, path in zip(usable, export(takes, usable, arguments.out, delivery), strict=True):
+        for take, path in zip(chosen, export(takes, chosen, arguments.out, delivery), strict=True):
             files[take.number] = path.name
-            runtime.progress("Writing", len(files), len(usable))
-    listing, content = arguments.out / "takes.json", takes_as_json(takes, files)
+            reached[take.number] = levels_of(path)
+            runtime.progress("Writing", len(files), len(chosen))
+    listing, content = arguments.out / "takes.json", takes_as_json(takes, files, reached)
     if kept := write_keeping_old(listing, (json.dumps(content, indent=2) + "\n").encode()):
         note(f"The earlier takes.json is now {kept.name}.")
-    print_takes(takes, files)
-    note_each(takes.remarks)
+    print_takes(takes, files, reached)
+    note_each([*takes.remarks, *shortfalls(arguments.out / name for name in files.values())])
     calls = f"{content['nfe']} denoiser calls, {content['nfe_done']} of them new"
     note(f"{calls}. The takes are listed in {listing}.")

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 FORMAT = "score-audio takes"
 VERSION = 1
 
+Reached = Mapping[int, Mapping[str, float] | None]  # the levels of the files, by take number
+
 
 def printable(text: object) -> str:
     """File names and prompts may hold escape codes, which a terminal would obey."""
@@ -34,7 +36,7 @@ def note_skipped(why: str) -> None:
     note(f"Skipped: {why}")
 
 
-def takes_as_json(takes: "Ranking", files: Mapping[int, str]) -> dict[str, Any]:
+def takes_as_json(takes: "Ranking", files: Mapping[int, str], reached: Reached) -> dict[str, Any]:
     """`files` are by take number; a take that was not written has none."""
     from ..export.record import describe_search
 
@@ -47,6 +49,7 @@ def takes_as_json(takes: "Ranking", files: Mapping[int, str]) -> dict[str, Any]:
             "flaws": list(take.flaws),
             **(
                 {"take": str(take.id), "number": take.number, "round": take.round}
+                | {"reached": reached.get(take.number)}
                 if takes.search
                 else {"weak_match": take.weak_match}
             ),
@@ -70,17 +73,25 @@ def print_table(headings: list[str], rows: list[list[str]]) -> None:
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
-def print_takes(takes: "Ranking", files: Mapping[int, str]) -> None:
+def print_takes(takes: "Ranking", files: Mapping[int, str], reached: Reached) -> None:
+    """Of a search, the reworks that were not written are left out."""
     labels = takes.mix.labels
-    rows = []
+    levels = {"LUFS": "lufs", "dBTP": "peak"} if any(reached.values()) else {}
+    rows, families = [], set()
     for place, take in enumerate(takes.ranked, 1):
         name, number = files.get(take.number, ""), take.number if takes.search else place
+        if take.family in families and not name:
+            continue
+        families.add(take.family)
         if take.reward is None:
-            cells = ["-", *("-" for _ in labels), f"{name} (rejected: {take.rejection})"]
+            cells = ["-", *("-" for _ in labels)]
+            name += f" (rejected: {take.rejection})"
         else:
-            scores = (f"{take.scores[label]:.3f}" for label in labels)
-            marks = ", ".join(["weak match"] * take.weak_match + list(take.flaws))
-            cells = [f"{take.reward:+.3f}", *scores, f"{name} ({marks})" if marks else name]
-        rows.append([str(number), *cells])
+            cells = [f"{take.reward:+.3f}", *(f"{take.scores[label]:.3f}" for label in labels)]
+            if marks := ", ".join(["weak match"] * take.weak_match + list(take.flaws)):
+                name += f" ({marks})"
+        own = reached.get(take.number)
+        cells += [f"{own[key]:.1f}" if own else "" for key in levels.values()]
+        rows.append([str(number), *cells, name])
     first = "take" if takes.search else "place"
-    print_table([first, "reward", *(label.upper() for label in labels), "file"], rows)
+    print_table([first, "reward", *(label.upper() for label in labels), *levels, "file"], rows)

@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> None:
 
     names = {take.number: str(take.id) for take in takes.ranked}
     if arguments.json:
-        print(json.dumps(takes_as_json(takes, names) | {"skipped": skipped}, indent=2))
+        print(json.dumps(takes_as_json(takes, names, {}) | {"skipped": skipped}, indent=2))
     else:
-        print_takes(takes, names)
+        print_takes(takes, names, {})
     note_each(takes.remarks)

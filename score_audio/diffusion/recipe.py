@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..errors import ScoreError
 from ..runtime.keys import digest
-from ..settings import EDITS, Edit, Sampling, check_prompt
+from ..settings import EDITS, FORMS, Edit, Form, Sampling, check_prompt
 
-Settings = TypeVar("Settings", bound=Sampling | Edit)
+Settings = TypeVar("Settings", bound=Sampling | Edit | Form)
 
 TAKE_PREFIX = "take "  # of an edit's source that is no file
 RENDERING = 1  # raise it when the same recipe starts to give other samples
@@ -18,7 +18,7 @@ _FIRST_SETTINGS = {"seconds", "steps", "guidance", "rescale", "eta"}
 _FIRST_SETTINGS |= {"start", "end", "old_level", "strength", "join"}
 
 
-def settings_as_json(settings: Sampling | Edit) -> dict[str, Any]:
+def settings_as_json(settings: Sampling | Edit | Form) -> dict[str, Any]:
     return {
         field.name: value
         for field in fields(settings)
@@ -64,6 +64,7 @@ class Recipe:
     edit: Edit | None = None
     edited: str = ""  # the name of the edit's source
     exact: str = ""  # a digest of all the weights and audio behind it, which only the store needs
+    form: Form | None = None
 
     def key(self, seed: int) -> str:
         """The same on every machine and in every release, so a pick can name its sound by it."""
@@ -85,6 +86,8 @@ class Recipe:
         if self.edit:
             settings = _with_floats(settings_as_json(self.edit))
             content["edit"] = {"mode": self.edit.mode, **settings, "source": self.edited}
+        if self.form:
+            content["form"] = {"kind": self.form.kind, **_with_floats(settings_as_json(self.form))}
         return content
 
     @staticmethod
@@ -92,6 +95,7 @@ class Recipe:
         """Raises one of `MALFORMED` if it is damaged."""
         left = {**content}
         edit_left = {**(left.pop("edit", None) or {})}
+        form_left = {**(left.pop("form", None) or {})}
         texts = {"model": left.pop("model"), "edited": edit_left.pop("source") if edit_left else ""}
         sampling: Sampling | HostGraph
         if "graph" in left:
@@ -102,9 +106,11 @@ class Recipe:
         if not all(isinstance(text, str) for text in [prompt, *texts.values()]):
             raise TypeError("a number in place of text")
         edit = _take_settings(EDITS[edit_left.pop("mode")], edit_left) if edit_left else None
-        if unknown := [*left, *edit_left]:
+        form = _take_settings(FORMS[form_left.pop("kind")], form_left) if form_left else None
+        if unknown := [*left, *edit_left, *form_left]:
             raise ScoreError(
                 f'This take has a setting, "{unknown[0][:40]}", from a newer release of SCORE. '
                 "Update to use it."
             )
-        return Recipe(check_prompt(prompt), sampling=sampling, edit=edit, exact=exact, **texts)
+        prompt = check_prompt(prompt)
+        return Recipe(prompt, sampling=sampling, edit=edit, exact=exact, form=form, **texts)

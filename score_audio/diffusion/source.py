@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from torch import Tensor
 
 from ..audio.clip import Clip, Spliced
+from ..audio.fades import faded
 from ..audio.loudness import as_output
 from ..settings import Sampling
 from .noise import State, StepNoise
@@ -16,6 +17,7 @@ from .solvers import Meter
 # The denoiser calls that take as long as decoding and scoring one take.
 JUDGING_CALLS = 2  # of EzAudio-L
 HOST_JUDGING_CALLS = 4  # of Stable Audio 3
+_EDGE_SECONDS = 0.003, 0.01  # of the fades that keep a plain take from clicking
 
 
 class WorkingBytes(NamedTuple):
@@ -52,7 +54,7 @@ class Source:
 
 
 class Marks(NamedTuple):
-    """Where an edit lies in its decoded takes."""
+    """Where the new audio lies in the decoded takes of an edit or a bed."""
 
     start: float  # from 0 to 1
     end: float
@@ -64,8 +66,13 @@ class Marks(NamedTuple):
 class Finish:
     """From a decoded take to what the user gets. It needs no model."""
 
+    def judged(self, take: Clip) -> Clip:
+        return take
+
     def deliver(self, take: Clip, matched: bool) -> Clip:
-        return as_output(take, matched)
+        """As generated, it is as the paper has it, edges and all."""
+        output = as_output(take, matched)
+        return faded(output, *_EDGE_SECONDS) if matched else output
 
     def spliced(self, take: Clip, matched: bool) -> Spliced:
         """As it is exported."""
@@ -73,7 +80,7 @@ class Finish:
 
     def preview(self, take: Clip) -> Clip:
         """What to play of it, at any level."""
-        return take
+        return faded(take, *_EDGE_SECONDS)
 
     def original(self) -> Clip | None:
         """For an edit, what to play in place of a preview, to compare."""
@@ -99,6 +106,12 @@ class Inpainter(Varier, Protocol):
         """A source of the clip's length that generates only between these seconds."""
 
 
+@runtime_checkable
+class Looper(Protocol):
+    def looped(self, seconds: float) -> Source:
+        """A source of that length, whose takes run on from their end into their start."""
+
+
 @dataclass(frozen=True)
 class Sound:
     """Cheap to make and to drop: its takes live in the store, under its recipe's key."""
@@ -106,7 +119,7 @@ class Sound:
     recipe: Recipe
     source: Source
     finish: Finish = field(default_factory=Finish)
-    generator: Varier | None = None  # for edits; an edit itself has none
+    generator: Varier | None = None  # for edits; an edit, a one-shot or a bed has none
 
     @property
     def steps(self) -> int:

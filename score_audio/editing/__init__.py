@@ -1,4 +1,4 @@
-"""A sound and a recording make a new sound, whose takes are edits of that recording."""
+"""New sounds from a sound: edits of a recording, one-shots and beds."""
 
 import math
 from dataclasses import replace
@@ -6,10 +6,12 @@ from dataclasses import replace
 from ..audio.clip import Clip, check_size
 from ..audio.loudness import SILENCE_DBFS, from_decibels
 from ..diffusion.recipe import SourceName
-from ..diffusion.source import Inpainter, Sound
+from ..diffusion.source import Inpainter, Looper, Sound
 from ..errors import ScoreError
 from ..runtime.keys import digest
-from ..settings import Edit, Replace, Vary
+from ..settings import Edit, Form, OneShot, Replace, Sampling, Vary
+from .bed import BedFinish, bed_source
+from .one_shot import OneShotFinish
 from .patch import Patch
 from .regions import locate
 from .target import find_target
@@ -43,8 +45,8 @@ def edited(sound: Sound, recording: Clip, edit: Edit, named: SourceName | None =
     recipe, generator = sound.recipe, sound.generator
     if generator is None:
         raise ScoreError(
-            "This sound is already an edit. To edit again, take the sound from Describe Sound and "
-            "the source audio from Audition Takes."
+            f"This sound is already {'a ' + recipe.form.kind if recipe.form else 'an edit'}. To "
+            "edit it, take the sound from Describe Sound and the source audio from Audition Takes."
         )
     recording = recording if named else recording.as_own()
     check_edit(recording, edit, _window_seconds(sound, edit))
@@ -58,6 +60,19 @@ def edited(sound: Sound, recording: Clip, edit: Edit, named: SourceName | None =
     target = find_target(edit, recording, region)
     patch = Patch(generator, sound.source.sample_rate, recording, region, target)
     return Sound(replace(recipe, sampling=generator.inpainting), patch.source, patch.finish)
+
+
+def shaped(sound: Sound, form: Form | None) -> Sound:
+    if form is None:
+        return sound
+    if sound.generator is None:
+        raise ScoreError(f"Make a {form.kind} of a plain sound, straight from Describe Sound.")
+    recipe = replace(sound.recipe, form=form)
+    if isinstance(form, OneShot):
+        return Sound(recipe, sound.source, OneShotFinish(form.seconds))
+    if not isinstance(sound.generator, Looper) or not isinstance(recipe.sampling, Sampling):
+        raise ScoreError(f"{recipe.model} cannot make a loop. Use Describe Sound with EzAudio.")
+    return Sound(recipe, bed_source(sound.generator, recipe.sampling.seconds, form), BedFinish())
 
 
 def _window_seconds(sound: Sound, edit: Edit) -> float:

@@ -168,10 +168,3 @@ def under_ceiling(new: Tensor, ceiling: float, rounded: bool) -> Tensor:
         return new
     over = (new.abs() - knee).clamp(min=0) / (ceiling - knee)
     return new.clamp(-knee, knee) + new.sign() * (ceiling - knee) * over.tanh()
-
-
-def crossfade(old: Tensor, new: Tensor, share: Tensor) -> Tensor:
-    """`share` of the new at each sample. The power stays level however alike the two are."""
-    likeness = torch.cosine_similarity(old.flatten(), new.flatten(), 0, _TINY).clamp(min=0)
-    old_gain, new_gain = (math.pi / 2 * share).cos(), (math.pi / 2 * share).sin()
-    return (old_gain * old + new_gain * new) / (1 + 2 * likeness * old_gain * new_gain).sqrt()

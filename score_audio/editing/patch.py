@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from ..audio.clip import Clip, Spliced
+from ..audio.fades import crossfade
 from ..audio.loudness import ducked
 from ..diffusion.source import Finish, Inpainter, Marks
-from .blend import Spread, TopBand, crossfade, levelled, spectrum, tapered, under_ceiling
+from .blend import Spread, TopBand, levelled, spectrum, tapered, under_ceiling
 from .regions import Region
 from .target import Target
 

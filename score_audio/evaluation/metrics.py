@@ -16,10 +16,10 @@ from ..errors import ScoreError
 from ..runtime.devices import Runtime
 from ..runtime.files import write_replacing
 from ..runtime.keys import digest
+from ..runtime.processes import Processes
 from . import cnn14
 from .distances import SPLITS, Rows, frechet_distance, inception_score
 from .folder import RunFolder, winning_files
-from .processes import Processes
 
 Measure = Callable[[Sequence[Path], str], Rows]  # a row per file, given their prompt
 

@@ -10,11 +10,11 @@ from ..rewards.jury import JUDGING
 from ..runtime.devices import Runtime
 from ..runtime.files import write_replacing
 from ..runtime.keys import digest
+from ..runtime.processes import Processes
 from . import figures, tables
 from .experiment import SWEPT, Design, run_prompt
 from .folder import RunFolder
 from .metrics import Metrics
-from .processes import Processes
 from .results import Results, gather
 
 

@@ -1,10 +1,9 @@
 """The results as CSV and Markdown, beside the paper's."""
 
-import csv
-import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..runtime.sheets import as_csv, as_text_cell
 from . import paper
 from .experiment import AXES, SWEPT, Design, Trial
 from .folder import RunFolder
@@ -12,17 +11,6 @@ from .results import Estimate, Results
 
 NOT_COMPUTED = "not computed"
 _DIGITS = {"clap": 3}
-
-
-def _csv(rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode()
-
-
-def as_text_cell(text: str) -> str:
-    """A spreadsheet would run a caption that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def _gain(value: float, naive: float) -> float:
@@ -58,7 +46,7 @@ def table_csv(results: Results) -> bytes:
             ours, gain, theirs, their_gain = _comparison(results, trial, metric)
             rows[-1] += [number(value, 4) for value in ours or (math.nan, math.nan)]
             rows[-1] += [number(gain, 2), number(theirs, 2), number(their_gain, 2)]
-    return _csv(rows)
+    return as_csv(rows, "utf-8")
 
 
 def winners_csv(run: RunFolder, design: Design) -> bytes:
@@ -72,7 +60,7 @@ def winners_csv(run: RunFolder, design: Design) -> bytes:
                     named = [as_text_cell(record["prompt"]), seed["seed"], trial.row.name]
                     yield [*named, trial.budget, winner["file"] or "rejected", *scores]
 
-    return "\ufeff".encode() + _csv(rows())  # without the mark, Excel garbles accents
+    return as_csv(rows())
 
 
 def _markdown(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -75,9 +75,9 @@ def _as_os_error() -> Iterator[None]:
 def _metadata(audio: Spliced, delivery: Delivery, record: metadata.Record) -> list[Chunk]:
     clip, origin, rate = audio.clip, audio.clip.origin, audio.clip.sample_rate
     if origin is None or origin.stem is None:
-        kept = metadata.of_a_take(delivery.container, record)
+        kept = metadata.of_a_take(delivery.container, record, clip.loops)
     else:
-        kept = metadata.of_a_recording(origin, delivery.container, record)
+        kept = metadata.of_a_recording(origin, delivery.container, record, clip.loops)
         if not clip.keeps_level or delivery.encoding != origin.encoding:
             relevelled = not clip.keeps_level
             kept = metadata.converted(kept, origin.sample_rate, rate, delivery.bits, relevelled)

@@ -11,6 +11,7 @@ _FLAC_CHANNELS, _FLAC_RATE = 8, 655_350
 
 def fit_delivery(asked: Delivery, origin: Origin | None, channels: int, loops: bool) -> Delivery:
     """With nothing left to auto. A format that cannot hold such audio is refused."""
+    asked.check_labels()
     fitted = asked
     if asked.encoding == AUTO:
         fitted = replace(fitted, encoding=origin.encoding if origin else ENCODINGS[0])

@@ -25,7 +25,13 @@ class Exported(NamedTuple):
 
 
 def export_once(
-    takes: Ranking, take: Scored, folder: Path, delivery: Delivery, store: Store, tags: Tags
+    takes: Ranking,
+    take: Scored,
+    folder: Path,
+    delivery: Delivery,
+    store: Store,
+    tags: Tags,
+    coming: int = 1,
 ) -> Exported:
     """A file that was moved, deleted or changed is written again."""
     assert takes.key
@@ -36,6 +42,6 @@ def export_once(
             name, version = json.loads(kept.content)
             if dated(folder / name) == version:
                 return Exported(folder / name, is_new=False)
-        (path,) = export(takes, [take], folder, delivery, tags)
+        (path,) = export(takes, [take], folder, delivery, tags, coming)
         store.write({key: json.dumps([path.name, dated(path)]).encode()}, replacing=True)
     return Exported(path, is_new=True)

@@ -13,6 +13,7 @@ from typing import Any
 from ..audio import chunks
 from ..audio.origin import Chunk, Origin
 from ..audio.reading import read_origin
+from .aswg import element, fields_of, with_fields
 from .record import FORMAT
 
 Record = dict[str, Any]
@@ -29,30 +30,37 @@ _INFO = {b"INAM": "title", b"IART": "artist", b"IPRD": "album", b"ICMT": "commen
 _INFO |= {b"ICOP": "copyright", b"ICRD": "date", b"IGNR": "genre"}
 
 
-def of_a_take(container: str, record: Record) -> list[Chunk]:
+def of_a_take(container: str, record: Record, loops: bool = False) -> list[Chunk]:
     """The prompt is its title, and with the scores its description."""
-    title = {"title": record["prompt"]}
+    title, fields = {"title": record["prompt"]}, fields_of(record, is_new=True, loops=loops)
     if container == "flac":
-        return [_comments(_entries(title | {"comment": json.dumps(record)}))]
+        return [_comments(_entries(title | fields | {"comment": json.dumps(record)}))]
     scores = ", ".join(f"{name.upper()} {score:.3f}" for name, score in record["scores"].items())
     summary = f"{record['prompt']} [{scores}]"
     now = datetime.now()
     bext = _bext([summary, "score-audio", now.strftime("%Y-%m-%d"), now.strftime("%H:%M:%S")], 0)
-    return [bext, _ixml(_element("NOTE", summary) + _our_element(record)), *_info(title)]
+    elements = with_fields(element("NOTE", summary), fields) + _our_element(record)
+    return [bext, _ixml(elements), *_info(title)]
 
 
-def of_a_recording(origin: Origin, container: str, record: Record) -> list[Chunk]:
+def of_a_recording(
+    origin: Origin, container: str, record: Record, loops: bool = False
+) -> list[Chunk]:
     """Its own chunks, or in another container what its tags can carry."""
     kept = [chunk for chunk in origin.chunks if chunk[0] != b"fmt "]
     if not origin.encoding.startswith(container):
         kept = []
     tags = {k: v for k, v in origin.tags.items() if k not in _CONTAINER_TAGS and not _parsed(v)}
+    fields = fields_of(record, is_new=False, loops=loops)
     if container == "flac":
         own = dict(kept).get(chunks.VORBIS_COMMENT)
         entries = _entries(tags) if own is None else chunks.read_comments(own)
         entries = [entry for entry in entries if not _parsed(entry.partition(b"=")[2])]
+        added = _entries(fields | {"score_take": json.dumps(record)})
+        names = tuple(entry.partition(b"=")[0] + b"=" for entry in added)
+        entries = [entry for entry in entries if not entry.upper().startswith(names)]
         others = [chunk for chunk in kept if chunk[0] != chunks.VORBIS_COMMENT]
-        return [_comments(entries + _entries({"score_take": json.dumps(record)})), *others]
+        return [_comments(entries + added), *others]
     if container == "wav" and not kept:
         kept = _info(tags)
         if re.fullmatch("[0-9]{1,18}", timecode := tags.get("time_reference", "")):
@@ -63,9 +71,9 @@ def of_a_recording(origin: Origin, container: str, record: Record) -> list[Chunk
     for place, (name, content) in enumerate(kept):
         head, end, tail = _OUR_ELEMENT.sub(b"", content).rpartition(b"</BWFXML>")
         if name == b"iXML" and end:
-            kept[place] = name, _even(head + _our_element(record) + end + tail)
+            kept[place] = name, _even(with_fields(head, fields) + _our_element(record) + end + tail)
             return kept
-    return [*kept, _ixml(_our_element(record))]
+    return [*kept, _ixml(with_fields(b"", fields) + _our_element(record))]
 
 
 def tagged(kept: list[Chunk], tags: Tags) -> list[Chunk]:
@@ -190,12 +198,8 @@ def _comments(entries: list[bytes]) -> Chunk:
     return chunks.VORBIS_COMMENT, chunks.comment_block(entries)
 
 
-def _element(tag: str, text: str) -> bytes:
-    return f"<{tag}>{html.escape(text, quote=False)}</{tag}>".encode()
-
-
 def _our_element(record: Record) -> bytes:
-    return _element("SCORE_TAKE", json.dumps(record))
+    return element("SCORE_TAKE", json.dumps(record))
 
 
 def _ixml(elements: bytes) -> Chunk:
@@ -217,8 +221,13 @@ def _parsed(text: str | bytes) -> Record | None:
 
 
 def read_record(path: Path) -> Record | None:
+    return record_in(read_origin(path))
+
+
+def record_in(origin: Origin | None) -> Record | None:
     """From iXML or from any tag, since tools that copy a file rename its tags."""
-    origin = read_origin(path)
+    if origin is None:
+        return None
     elements = (_OUR_ELEMENT.search(content) for name, content in origin.chunks if name == b"iXML")
     texts = [html.unescape(found[1].decode(errors="replace")) for found in elements if found]
     return next(filter(None, map(_parsed, [*texts, *origin.tags.values()])), None)

@@ -31,7 +31,7 @@ def describe_search(takes: Ranking) -> dict[str, Any]:
 
 
 def take_record(takes: Ranking, take: Scored) -> dict[str, Any]:
-    """The writer adds `delivery`."""
+    """The writer adds `delivery` and `reached`."""
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -39,6 +39,7 @@ def take_record(takes: Ranking, take: Scored) -> dict[str, Any]:
         **describe_search(takes),
         "take": str(take.id) if takes.search else None,
         "number": take.number if takes.search else None,
+        "faded": bool(takes.search and takes.matched),
         "scores": take.scores,
         "reward": take.reward,
     }

@@ -9,7 +9,8 @@ from typing import Any
 import soundfile
 import torch
 
-from ..audio.clip import Clip
+from ..audio.clip import Clip, Spliced
+from ..audio.loudness import as_output
 from ..audio.reading import read_audio
 from ..diffusion.recipe import TAKE_PREFIX, HostGraph, Recipe, SourceName
 from ..diffusion.source import Finish
@@ -62,7 +63,11 @@ class Recorded:
 
     def write(self, take: Clip, finish: Finish, folder: Path) -> Path:
         """In the same format, and with the same record."""
-        audio = finish.spliced(take, self.record["loudness"] == loudness_name(True))
+        matched = self.record["loudness"] == loudness_name(True)
+        if self.recipe.edit or self.recipe.form or self.record.get("faded"):
+            audio = finish.spliced(take, matched)
+        else:
+            audio = Spliced(as_output(take, matched))
         return write_take(audio, self.record | {"version": VERSION}, folder, self.delivery)
 
 

@@ -1,75 +1,53 @@
 """Write takes into a folder, never over another file."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from itertools import chain, count
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from pathvalidate import is_valid_filename
-
-from ..audio.clip import Spliced
-from ..errors import ScoreError
+from ..audio.clip import Clip, Spliced
 from ..runtime.files import Content, write_new
 from ..settings import Delivery
 from ..takes.ranking import Ranking
 from ..takes.take import Scored
 from .containers import write_audio
 from .delivery import fit_delivery
-from .mastering import master
-from .metadata import Record, Tags
+from .mastering import master, shortfall
+from .metadata import Record, Tags, read_record
+from .names import free_names, stem_for
 from .record import take_record
-
-_STEM_BYTES, _OWN_STEM_BYTES = 60, 240
-
-
-def subfolder(root: Path, typed: str) -> Path:
-    """A folder below `root`, from a relative path that is valid on every system."""
-    parts = [part.strip() for part in re.split(r"[/\\]", typed) if part.strip() not in ("", ".")]
-    valid = all(part != ".." and is_valid_filename(part, platform="universal") for part in parts)
-    if not valid or typed.lstrip().startswith(("/", "\\")):
-        raise ScoreError(
-            f'"{typed}" is not a folder inside the output folder. '
-            'Use a name such as "audio/footsteps", without .. or any of <>:"|?*'
-        )
-    return root.joinpath(*parts)
-
-
-def stem_for(prompt: str) -> str:
-    words = "-".join(re.findall(r"[^\W_]+", prompt.lower()))
-    return _cut(words, _STEM_BYTES).rstrip("-") or "sound"
-
-
-def _cut(text: str, size: int) -> str:
-    return text.encode(errors="replace")[:size].decode(errors="ignore")
-
-
-def _free_names(folder: Path, stem: str, extension: str) -> Iterator[str]:
-    """Numbers go on from the highest, so a later export never fills a gap among earlier ones."""
-    pattern = re.compile(rf"{re.escape(stem)}_(\d+)\.\w+", re.IGNORECASE)
-    used = [int(match[1]) for file in folder.iterdir() if (match := pattern.fullmatch(file.name))]
-    yield from (f"{stem}_{n:02}.{extension}" for n in count(max(used, default=0) + 1))
+from .revisions import revised
 
 
 def file_content(
     audio: Spliced, record: Record, scratch: Path, fitted: Delivery, tags: Tags | None = None
 ) -> Content:
-    mastered, record = master(audio, fitted), record | {"delivery": asdict(fitted)}
+    mastered, reached = master(audio, fitted)
+    record = record | {"delivery": asdict(fitted), "reached": reached}
     return lambda file: write_audio(file, mastered, fitted, record, scratch, tags)
 
 
 def write_take(
-    audio: Spliced, record: Record, folder: Path, delivery: Delivery, tags: Tags | None = None
+    audio: Spliced,
+    record: Record,
+    folder: Path,
+    delivery: Delivery,
+    tags: Tags | None = None,
+    coming: int = 1,
 ) -> Path:
-    """Under the name of the user's own file, or else one made from the prompt."""
+    """Under the name that is asked for, that of the user's own file, or one from the prompt."""
     clip = audio.clip
     delivery = fit_delivery(delivery, clip.origin, len(clip.samples), clip.loops)
-    own = clip.origin and clip.origin.stem
-    stem = _cut(own, _OWN_STEM_BYTES) if own else stem_for(record["prompt"])
-    names = _free_names(folder, stem, delivery.container)
-    if own and record["recipe"] is None:  # it was only ranked
-        names = chain([f"{stem}.{delivery.container}"], names)
+    own, naming = clip.origin and clip.origin.stem, delivery
+    if own and record["recipe"] is None and not delivery.name:  # it was only ranked
+        naming = replace(delivery, pattern=delivery.pattern or "{name}")
+    usual = own or stem_for(record["prompt"])
+    names = free_names(folder, naming, usual, record.get("number"), coming)
     return write_new(folder, names, file_content(audio, record, folder, delivery, tags))
+
+
+def delivery_for(takes: Ranking, clip: Clip, asked: Delivery) -> Delivery:
+    asked = revised(asked, clip.origin) if takes.search else asked
+    return fit_delivery(asked, clip.origin, len(clip.samples), clip.loops)
 
 
 def export(
@@ -78,7 +56,20 @@ def export(
     folder: Path,
     delivery: Delivery,
     tags: Tags | None = None,
+    coming: int = 0,
 ) -> Iterator[Path]:
     for take in chosen:
-        audio = takes.media.spliced(take, takes.matched)
-        yield write_take(audio, take_record(takes, take), folder, delivery, tags)
+        audio, record = takes.media.spliced(take, takes.matched), take_record(takes, take)
+        fitted = delivery_for(takes, audio.clip, delivery)
+        yield write_take(audio, record, folder, fitted, tags, coming or len(chosen))
+
+
+def levels_of(path: Path) -> dict[str, float] | None:
+    """What an exported file reached, unless it kept the user's own level."""
+    return (read_record(path) or {}).get("reached")
+
+
+def shortfalls(paths: Iterable[Path]) -> list[str]:
+    """A line on each of these files that is under its loudness target."""
+    records = ((path, read_record(path)) for path in paths)
+    return [f"{path.name}: {why}" for path, r in records if r and (why := shortfall(r))]

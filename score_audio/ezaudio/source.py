@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any
 
@@ -12,11 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..audio.clip import Clip
+from ..diffusion import circle
 from ..diffusion.guidance import guided
 from ..diffusion.noise import State, StepNoise, keyed_noise
 from ..diffusion.recipe import Recipe
 from ..diffusion.solvers import Meter, solve
-from ..diffusion.source import Sound, Source, WorkingBytes
+from ..diffusion.source import JUDGING_CALLS, Sound, Source, WorkingBytes
 from ..errors import ScoreError
 from ..runtime.keys import digest
 from ..runtime.store import Store
@@ -63,10 +64,11 @@ class Prompted:
     inpainting: Sampling
     fitted_samples: int | None = None  # of a recording, whose length need not be a setting's
     known: Known | None = None
+    loops: bool = False  # its latents are circles of any length, heard through its window
 
     @property
     def source(self) -> Source:
-        frames = math.ceil(round(self.sampling.seconds * SAMPLE_RATE) / SAMPLES_PER_FRAME)
+        frames = _frames(round(self.sampling.seconds * SAMPLE_RATE))
         sizes, branches = self.model.transformer.module.sizes, 1 + (self.sampling.guidance != 1)
         live_values = (sizes.depth + 6) * sizes.width + 3 * sizes.hidden  # skips, stream, MLP
         working = 4 * live_values * branches, self.model.codec.module.bytes_per_frame
@@ -78,6 +80,25 @@ class Prompted:
             SAMPLE_RATE,
             WorkingBytes(*(frames * each for each in working)),
             step_costs=schedule.calls_by_step(self.sampling),
+        )
+
+    def looped(self, seconds: float) -> Source:
+        samples = round(seconds * SAMPLE_RATE)
+        window = replace(self.sampling, seconds=min(seconds, self.sampling.seconds))
+        inner = replace(self, sampling=window, loops=True).source
+        piece = circle.DECODED_FRAMES * self.model.codec.module.bytes_per_frame
+
+        def decode(clean: Tensor) -> Tensor:
+            decoder = partial(self._decoded, working=piece)
+            loops = (circle.decoded_round(decoder, x, SAMPLES_PER_FRAME, samples) for x in clean)
+            return torch.stack(list(loops))
+
+        return replace(
+            inner,
+            shape=(LATENT_CHANNELS, _frames(samples)),
+            decode=decode,
+            working_bytes=inner.working_bytes._replace(decode=piece),
+            judging_calls=JUDGING_CALLS * circle.window_count(_frames(samples), inner.shape[1]),
         )
 
     def like(self, clip: Clip) -> tuple[Source, Tensor]:
@@ -164,6 +185,8 @@ class Prompted:
             return _queued_copy(noise(step), device)
 
         denoiser = guided(branches, sampling.guidance, sampling.rescale)
+        if self.loops:
+            denoiser = circle.in_windows(denoiser, source.shape[1], source.signal)
         path = x.to(device), source.signal, steps, sampling.eta, fresh
         before = None if before is None else before.to(device)
         return solve(denoiser, *path, meter, sampling.schedule == QUICK, before)
@@ -175,11 +198,18 @@ class Prompted:
         return [_moved(placed.module.read(e.to(placed.device)), "cpu") for e in self.encoded()]
 
     @torch.inference_mode()
+    def _decoded(self, clean: Tensor, working: int) -> Tensor:
+        codec = self.model.codec.load(len(clean) * working)
+        return codec.decode(clean.to(self.model.codec.device)).cpu()
+
     def _decode(self, clean: Tensor) -> Tensor:
-        codec = self.model.codec.load(len(clean) * self.source.working_bytes.decode)
-        audio = codec.decode(clean.to(self.model.codec.device)).cpu()
+        audio = self._decoded(clean, self.source.working_bytes.decode)
         samples = self.fitted_samples or round(self.sampling.seconds * SAMPLE_RATE)
         return F.pad(audio, (0, samples - audio.shape[-1]))
+
+
+def _frames(samples: int) -> int:
+    return math.ceil(samples / SAMPLES_PER_FRAME)
 
 
 def _queued_copy(tensor: Tensor, device: torch.device) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ScoreError, require_range
-from ..settings import SHARE
+from ..settings import DEFAULT_ALPHA, SHARE
 from .mix import Column, Mix, Share, weight_of
 
 if TYPE_CHECKING:
@@ -101,6 +101,15 @@ class Reward:
     @property
     def is_fixed(self) -> bool:
         return all(isinstance(term.statistics, Statistics) for term in self.terms)
+
+    @property
+    def alpha(self) -> float:
+        """That of its outermost composite."""
+        return self.terms[0].shares[-1].alpha if self.terms[0].shares else DEFAULT_ALPHA
+
+    def at(self, alpha: float) -> "Reward":
+        columns = zip(self.terms, self.mix.at(alpha).columns, strict=True)
+        return replace(self, terms=tuple(replace(t, shares=c.shares) for t, c in columns))
 
     def check(self, prompt: str, matched: bool) -> None:
         """Refuse, before any work, what would make the ranking wrong."""

@@ -11,6 +11,7 @@ from ..audio.clip import Clip
 Flaws = Mapping[str, float]  # the points of quality that each costs
 
 QUALITY_AXES = ("pq", "cu")  # the scores that they count against
+CUT_OFF = "cut off"  # of a one-shot; it costs no points, but its place among the whole ones
 COSTS = {"hum": 2.0, "clipping": 0.75, "pop": 0.5}
 # A prompt with one of these words asks for the very thing.
 _WANTED = {
@@ -34,7 +35,8 @@ def find_flaws(original: Clip, sound: Clip, has_pop: bool) -> Flaws:
 
 
 def unwanted(flaws: Flaws, prompt: str) -> Flaws:
-    return {f: cost for f, cost in flaws.items() if not re.search(rf"(?i)\b({_WANTED[f]})", prompt)}
+    wanted = [flaw for flaw, words in _WANTED.items() if re.search(rf"(?i)\b({words})", prompt)]
+    return {flaw: cost for flaw, cost in flaws.items() if flaw not in wanted}
 
 
 def _hum(sound: Clip) -> float:

@@ -21,7 +21,7 @@ from ..runtime.database import Key
 from ..runtime.devices import Progress
 from ..runtime.keys import digest, stamp
 from ..runtime.store import Store
-from .flaws import Flaws, unwanted
+from .flaws import CUT_OFF, Flaws, unwanted
 from .hearing import delayed, hear
 from .judge import Brief, Judge
 
@@ -130,7 +130,8 @@ class Jury:
                 continue
             heard = hear(clip, self.matched)
             waveform = () if heard.rejection else clip.waveform()
-            case.hearing = _Hearing(heard.rejection, heard.flaws, clip.seconds, waveform)
+            flaws = {**heard.flaws, CUT_OFF: 0} if clip.is_cut_off else heard.flaws
+            case.hearing = _Hearing(heard.rejection, flaws, clip.seconds, waveform)
             self.store.write({self._key(case.subject): json.dumps(case.hearing).encode()})
             if not heard.rejection:
                 yield case, delayed(heard.clip, case.subject.delay)

@@ -1,10 +1,10 @@
 """What a search method works on: it adds rounds of takes, and asks which are best."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import islice
 from typing import cast
 
+from ..audio.clip import Clip
 from ..rewards.composite import Reward, best_first
 from ..rewards.judge import Brief
 from ..rewards.jury import Jury, Subject, averaged
@@ -54,9 +54,10 @@ class Pool:
             self._after_group(self)
 
     def best(self, count: int) -> list[TakeId]:
-        """By reward alone, even if they are all of one family."""
+        """By reward, with whole one-shots first, even if they are all of one family."""
         made = sorted((t for t in self.ranked() if not t.rejection), key=lambda t: t.number)
         order = best_first([cast(float, take.reward) for take in made])
+        order.sort(key=lambda index: made[index].is_cut_off)
         return [cast(TakeId, made[index].id) for index in order[:count]]
 
     def judge_again(self, takes: Sequence[TakeId]) -> None:
@@ -112,7 +113,10 @@ class Pool:
 
     def _subject(self, take: TakeId, checksum: int, delay: float = 0) -> Subject:
         brief = Brief(self.sound.recipe.prompt, self.sound.recipe.avoid)
-        read = partial(self.media.clip, take, checksum)
+
+        def read() -> Clip:
+            return self.sound.finish.judged(self.media.clip(take, checksum))
+
         return Subject(self.media.shelf, str(take), brief, read, checksum, delay)
 
 

@@ -65,19 +65,19 @@ class StoredTakes:
         return clip_of(self._read(take, AUDIO, checksum))
 
     def judged(self, take: Scored) -> Clip:
-        return self.clip(take.id, take.checksum)
+        return self.finish.judged(self.clip(take.id, take.checksum))
 
     def latent(self, take: Scored) -> Tensor:
         return safetensors.torch.load(self._read(take.id, LATENT, None))["clean"]
 
     def audio(self, take: Scored, matched: bool) -> Clip:
-        return self.finish.deliver(self.judged(take), matched)
+        return self.finish.deliver(self.clip(take.id, take.checksum), matched)
 
     def spliced(self, take: Scored, matched: bool) -> Spliced:
-        return self.finish.spliced(self.judged(take), matched)
+        return self.finish.spliced(self.clip(take.id, take.checksum), matched)
 
     def preview(self, take: Scored) -> Clip:
-        return self.finish.preview(self.judged(take))
+        return self.finish.preview(self.clip(take.id, take.checksum))
 
     @property
     def _origin(self) -> Origin | None:

@@ -76,6 +76,11 @@ class Ranking:
         found = list(self.notes)
         if self.search and self.search.lost:
             found.append(f"{self.search.lost} of this search's takes have left the store.")
+        if self.best.is_cut_off:
+            found.append(
+                "Every take is cut off: none has a sound that starts and dies away in that time. "
+                "Allow more seconds, or describe a shorter sound."
+            )
         if self.mix.matcher is not None:
             label = self.mix.labels[self.mix.matcher]
             if max(take.scores[label] for take in self.usable) < LEAST_MATCH:
@@ -147,19 +152,22 @@ def weighed(takes: Sequence[Scored], mix: Mix) -> list[Scored]:
     rejected = [take for take in takes if take.rejection]
     usable = [replace(take, reward=mix.combine(take.parts)) for take in takes if not take.rejection]
     if mix.matcher is None or (matcher := mix.columns[mix.matcher]).weight == 0:
-        return _leaders_first(_ordered(usable, lambda take: take.reward)) + rejected
+        return _listed(_ordered(usable, lambda take: take.reward)) + rejected
     # How well the wrong sound was recorded does not matter, so those go by their match alone.
     ahead = _ordered([t for t in usable if not t.weak_match], lambda take: take.reward)
     behind = _ordered([t for t in usable if t.weak_match], lambda t: t.scores[matcher.label])
-    return _leaders_first(ahead) + behind + rejected
+    return _listed(ahead) + behind + rejected
 
 
-def _leaders_first(takes: list[Scored]) -> list[Scored]:
-    """Reworks of one take sound alike, so the best of each family goes before all the rest."""
-    leaders: dict[TakeId | str, Scored] = {}
+def _listed(takes: list[Scored]) -> list[Scored]:
+    """Reworks of one take sound alike, so the best of each family goes before all the rest.
+
+    Whole one-shots go before any that are cut off.
+    """
+    leaders: dict[tuple[bool, TakeId | str], Scored] = {}
     for take in takes:
-        leaders.setdefault(take.family, take)
-    return [*leaders.values(), *(take for take in takes if leaders[take.family] is not take)]
+        leaders.setdefault((take.is_cut_off, take.family), take)
+    return sorted(takes, key=lambda t: (t.is_cut_off, leaders[t.is_cut_off, t.family] is not t))
 
 
 def _tie_breaker(take: Scored) -> tuple[str, int]:

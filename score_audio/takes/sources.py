@@ -10,6 +10,8 @@ from ..audio.clip import Clip
 from ..audio.origin import Origin
 from ..diffusion.recipe import Recipe
 from ..diffusion.source import Finish
+from ..editing.bed import BedFinish
+from ..editing.one_shot import OneShotFinish
 from ..editing.patch import PatchFinish
 from ..editing.regions import Region
 from ..editing.vary import VaryFinish
@@ -17,6 +19,7 @@ from ..errors import ScoreError
 from ..runtime.database import SOURCES, Key
 from ..runtime.keys import digest
 from ..runtime.store import Store
+from ..settings import OneShot
 from .keys import entry_of
 from .media import NO_SOURCE, KeptClip, OwnAudio, OwnFile, clip_as_bytes
 from .ranking import Ranking
@@ -83,8 +86,10 @@ def kept_own_audio(store: Store, search: Key) -> OwnAudio | None:
 
 
 def kept_finish(store: Store, search: Key, recipe: Recipe) -> Finish:
+    if isinstance(recipe.form, OneShot):
+        return OneShotFinish(recipe.form.seconds)
     if recipe.edit is None:
-        return Finish()
+        return BedFinish() if recipe.form else Finish()
     if (saved := _saved(store, search)) is None:
         return _WithoutSource()
     try:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..errors import ScoreError
+from ..rewards.flaws import CUT_OFF
 from ..settings import MAX_ROUNDS
 
 EARLIER_RUN = -1  # the round of a take that was carried over into a pool
@@ -81,3 +82,11 @@ class Scored:
     @property
     def family(self) -> TakeId | str:
         return self.id.family if isinstance(self.id, TakeId) else self.id
+
+    @property
+    def founder(self) -> TakeId | str:
+        return self.id.founder if isinstance(self.id, TakeId) else self.id
+
+    @property
+    def is_cut_off(self) -> bool:
+        return CUT_OFF in self.flaws

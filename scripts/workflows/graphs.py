@@ -121,7 +121,7 @@ def _mix(ends: list[Node], by_rank: bool = False) -> list[Node]:
 
 def _listen(takes: tuple[Node, int]) -> tuple[Group, Group]:
     audition = Node("SCORE_AuditionTakes", 640, wires={"takes": takes})
-    export = Node("SCORE_ExportTakes", 330, {}, {"takes": (audition, 2)}, MUTED)
+    export = Node("SCORE_ExportTakes", 540, {}, {"takes": (audition, 2)}, MUTED)
     return (
         Group("Listen and pick", "#3f8f6b", [audition]),
         Group("Settings for Save", "#6b6b6b", [export], narrower=380),
@@ -253,7 +253,7 @@ def _rank_audio() -> Workflow:
 
 def _edit(name: str, caption: str, note: str, mode: str) -> Workflow:
     sound = _sound("EzAudio-L", prompt="rain falling on a roof")
-    (load, describe), file = sound.nodes, Node("SCORE_LoadRecordings", 170)
+    (load, describe), file = sound.nodes, Node("SCORE_LoadRecordings", 180)
     wires = {"sound": (describe, 0), "source": (file, 0)}
     edit = Node("SCORE_EditSound", 240 if mode == "replace" else 150, {"mode": mode}, wires)
     workflow = _search(name, caption, "", replace(sound, nodes=[edit]), _judges())
@@ -262,6 +262,43 @@ def _edit(name: str, caption: str, note: str, mode: str) -> Workflow:
     workflow.columns[0] = (330, [own, _read_me(f"{note}\n\n{_TUNE}", 220), model])
     workflow.columns[1][1][0].nodes.insert(0, edit)
     return replace(workflow, method=mode)
+
+
+def _one_shots() -> Workflow:
+    sound = _sound("EzAudio-L", prompt="a single footstep on gravel")
+    shape = Node("SCORE_ShapeSound", 110, {"kind.seconds": 1}, {"sound": (sound.nodes[-1], 0)})
+    note = (
+        "Each take is trimmed to one sound, and the panel labels four **variations** for a round "
+        "robin. To save them as a set, select Export Takes, press Ctrl+M and run.\n\nFor an "
+        "ambience, set **kind** to loop and **takes** to 4."
+    )
+    name = "One-shots for a game"
+    workflow = _search(name, name, note, replace(sound, nodes=[shape]), _judges())
+    (_, first), (_, (search, _)), (_, (listen, export)) = workflow.columns
+    first[0] = sound
+    search.nodes.insert(0, shape)
+    listen.nodes[0].widgets["variations"] = 4
+    export.nodes[0].widgets["which"] = "variations"
+    return workflow
+
+
+def _cue_sheet() -> Workflow:
+    load, (judges, ends) = Node("SCORE_LoadEzAudio", 130, {"model": "mini-2"}), _judges()
+    (mix,) = _mix(ends)
+    wires = {"model": (load, 0), "reward": (mix, 0)}
+    sheet = Node("SCORE_CueSheet", 640, {"method": "Best-of-N"}, wires)
+    listen, export = _listen((sheet, 0))
+    note = (
+        "Press **Run** to make the example's twelve cues on the toy model. For real work, choose "
+        "EzAudio-L and upload a sheet with a **name** and a **prompt** in each row.\n\nThe files "
+        "go to output/audio/cues with a report, and **History** has each cue's takes."
+    )
+    columns = [
+        (280, [Group("Model and mix", "#3f789e", [load, mix]), _read_me(note, 240), judges]),
+        (330, [Group("Cues", "#8a4f7d", [sheet])]),
+        (740, [listen, export]),
+    ]
+    return Workflow("Cue sheet", "Cue sheet to files", "Best-of-N", columns)
 
 
 def _stable_audio() -> Workflow:
@@ -319,6 +356,8 @@ def workflows() -> Iterator[Workflow]:
     )
     sound, caption = _sound("EzAudio-L", prompt=_PROMPT), "Best result, Refine on EzAudio-L"
     yield _search("Best result", caption, note, sound, _judges(), method="Refine")
+    yield _one_shots()
+    yield _cue_sheet()
     yield _stable_audio()
     note = (
         "Choose a file, set **start** and **end** around the flaw, and describe what belongs "

@@ -37,3 +37,9 @@ def piped(source, target, kind, *options):
         _run("ffmpeg", "-i", source, *options, "-f", kind, "-", encoding=None).stdout
     )
     return target
+
+
+def momentary(path):
+    """The highest momentary loudness in LUFS."""
+    log = _run("ffmpeg", "-i", path, "-af", "apad=pad_dur=1,ebur128", "-f", "null", "-").stderr
+    return max(map(float, re.findall(r" M:\s*(-[\d.]+)", log)))

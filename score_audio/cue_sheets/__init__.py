@@ -1,0 +1,1 @@
+"""Cue sheets: reading one, the folder that it is delivered into, and its reports."""

@@ -1,0 +1,49 @@
+"""What a delivery folder remembers of each cue, so that a rerun makes only what has changed."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import MALFORMED, ScoreError
+from ..runtime.files import write_replacing
+
+FORMAT, VERSION = "score-audio cue", 1
+_FOLDER = ".cues"
+
+
+@dataclass
+class Receipt:
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)  # what was measured, by name
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+    is_finished: bool = False
+    search: str | None = None  # its key in the take store
+
+
+@dataclass(frozen=True)
+class Receipts:
+    """One for each order, under a digest of all that it asks for."""
+
+    folder: Path
+
+    def read(self, order: str) -> Receipt:
+        """Without the files that have gone, and then unfinished."""
+        with suppress(OSError, *MALFORMED):
+            saved = json.loads(self._path(order).read_bytes())
+            if saved["version"] > VERSION:
+                raise ScoreError(f"{self.folder} is from a newer release of SCORE. Update it.")
+            receipt = Receipt(**saved["receipt"])
+            there = {n: f for n, f in receipt.files.items() if (self.folder / n).is_file()}
+            receipt.is_finished &= there == receipt.files
+            receipt.files = there
+            return receipt
+        return Receipt()
+
+    def write(self, order: str, receipt: Receipt) -> None:
+        content = {"format": FORMAT, "version": VERSION, "receipt": asdict(receipt)}
+        write_replacing(self._path(order), json.dumps(content).encode())
+
+    def _path(self, order: str) -> Path:
+        return self.folder / _FOLDER / f"{order}.json"
