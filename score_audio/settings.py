@@ -288,6 +288,11 @@ class Delivery:
     def labels(self) -> dict[str, str]:
         return {key: getattr(self, key) for key in ("name", "category", "creator", "source_id")}
 
+    def as_json(self) -> dict[str, Any]:
+        """The first three settings, and those of the others that are set."""
+        first = ("encoding", "sample_rate", "lufs")
+        return {k: v for k, v in vars(self).items() if k in first or v != getattr(Delivery, k)}
+
     @property
     def has_target(self) -> bool:
         return (self.lufs, self.peak, self.set_level) != (None, None, None)

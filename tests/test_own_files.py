@@ -112,7 +112,8 @@ def test_other_formats_come_back_as_they_were(edit, tmp_path, name, options):
     source = ffmpeg.convert(plain, tmp_path / name, "-metadata", "title=Mine", *options)
     result = edit(source)
     assert result.name == name.replace("a.", "a_01.")
-    assert probed(result) == probed(source)
+    declared = {"isgenerated": "true"} if name == "a.flac" else {}
+    assert probed(result) == probed(source) | declared
     assert read_record(result)["recipe"]["edit"]["start"] == 0.5
     if "pcm_s32le" not in options:  # which are held as 32-bit floats
         assert_same_outside_the_region(source, result)

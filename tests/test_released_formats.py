@@ -102,8 +102,9 @@ def test_a_pick_of_0_2_0_gives_the_audio_that_it_gave_then(saved, comfy):
     outputs, (audio,) = capture(comfy, graph, audio=["audition", 0])
     assert not shown(outputs)["isPickLost"]
     contour = [float(part.square().mean().sqrt()) for part in audio["waveform"][0].chunk(16, -1)]
-    # CHANGELOG.md says how the level and colour of an edit of a file have changed.
-    same = slice(12, None) if saved["name"] == "edit of a file" else slice(None)
+    # CHANGELOG.md says how an edit of a file has changed, and that edges are faded, also of a
+    # take that is then edited.
+    same = slice({"edit of a file": 12, "edit of a take": 2}.get(saved["name"], 1), -1)
     assert contour[same] == pytest.approx(saved["contour"][same], rel=0.01)
 
 

@@ -144,4 +144,4 @@ def test_flags_fill_empty_cells_and_a_cue_keeps_its_seed_in_any_row(tmp_path):
 def test_the_example_has_a_dozen_cues_and_a_delivered_folder_still_knows_them():
     example = read_orders(ROOT / "docs/example-cues.csv", {"model": "mini-2"}, Delivery())
     assert (len(example.each), example.remarks) == (12, [])
-    assert [example.each[row].key("") for row in (0, 8)] == ["edafe13d2593e8c4", "be68e7a925b398b9"]
+    assert [example.each[row].key("") for row in (0, 8)] == ["093d792637f8adb3", "a5bee646f89cc1ff"]

@@ -28,9 +28,7 @@ class Order:
         form = request.form and [request.form.kind, vars(request.form)]
         sound = [judging.prompt, request.avoid, request.sampling, form, request.precision]
         search = [plan.method, plan.budget, plan.seed, request.variations or 1]
-        usual = vars(Delivery())
-        delivery = {name: v for name, v in vars(self.delivery).items() if v != usual[name]}
-        return digest([models, judges, sound, search, delivery])
+        return digest([models, judges, sound, search, self.delivery.as_json()])
 
 
 class Orders(NamedTuple):

@@ -1,7 +1,6 @@
 """Export each take once: the store remembers which file it became."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
@@ -35,7 +34,7 @@ def export_once(
 ) -> Exported:
     """A file that was moved, deleted or changed is written again."""
     assert takes.key
-    what = [takes.media.version(take), takes.media.stem(take), takes.matched, asdict(delivery)]
+    what = [takes.media.version(take), takes.media.stem(take), takes.matched, delivery.as_json()]
     key = Key(entry_of(takes.key).shelf, str(take.id), f"export {digest([what, str(folder)])}")
     with _ONE_AT_A_TIME:
         if kept := store.read(key):

@@ -1,7 +1,7 @@
 """Write takes into a folder, never over another file."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..audio.clip import Clip, Spliced
@@ -22,7 +22,7 @@ def file_content(
     audio: Spliced, record: Record, scratch: Path, fitted: Delivery, tags: Tags | None = None
 ) -> Content:
     mastered, reached = master(audio, fitted)
-    record = record | {"delivery": asdict(fitted), "reached": reached}
+    record = record | {"delivery": fitted.as_json(), "reached": reached}
     return lambda file: write_audio(file, mastered, fitted, record, scratch, tags)
 
 
