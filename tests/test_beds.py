@@ -89,6 +89,22 @@ def test_a_bed_is_exported_with_loop_points_and_replays(seconds, tmp_path, monke
         takes.best.export(tmp_path, "flac16")
 
 
+def test_a_variation_of_a_bed_is_a_bed_and_an_extension_says_that_it_is_none(tmp_path):
+    small = {"takes": 1, "steps": 3}
+    bed = score_audio.generate("rain", model="mini", loop=True, stereo=True, seconds=10.51, **small)
+    file = bed.best.export(tmp_path, rate=44_100)
+    varied = score_audio.edit(file, None, score_audio.Vary(0.3), **small)
+    source, clip = read_audio(file), read_audio(varied.best.export(tmp_path))
+    assert (clip.samples.shape, clip.repeats) == (source.samples.shape, True)
+    bends = clip.samples.roll(100, 1).diff(n=2).abs()
+    assert bends[:, 95:105].max() < bends.quantile(0.999)
+    assert clip.samples.roll(441, 1)[:, :882].std() > 0.5 * clip.samples.std()
+    longer = score_audio.edit(file, None, score_audio.Extend(0.5), **small)
+    assert ["end of a loop" in " ".join(each.remarks) for each in (varied, longer)] == [False, True]
+    ixml = dict(read_audio(longer.best.export(tmp_path)).origin.chunks)[b"iXML"]
+    assert b"<isLoop>false" in ixml and b"<loudness>" not in ixml
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -105,6 +105,15 @@ def test_a_rerun_makes_only_what_changed_failed_or_went_missing(
     assert set(before.values()) < set(contents(out).values())
 
 
+def test_a_name_that_went_to_another_sound_is_not_taken_for_the_first(sheet, tmp_path):
+    def delivered(prompt):
+        sheet.write_text(f"name,prompt,seconds\nHit,{prompt},0.5\n")
+        return score_audio.cues(sheet, tmp_path / "out", **SMALL).files["Hit"][0]
+
+    delivered("a dog").unlink()
+    assert [delivered(prompt).name for prompt in ("rain", "a dog")] == ["Hit_01.wav", "Hit_02.wav"]
+
+
 def test_a_prompt_that_is_too_long_stops_the_sheet_before_any_work(sheet, tmp_path):
     sheet.write_text(f"{SHEET}Long,{'rain, ' * 60}\n".replace("rain, ", "rain; "))
     with pytest.raises(ScoreError, match=r"Row 5, prompt: .* tokens long"):

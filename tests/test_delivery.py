@@ -21,6 +21,7 @@ from score_audio.export.aswg import with_fields
 from score_audio.export.mastering import master
 from score_audio.export.metadata import read_record
 from score_audio.export.names import free_names
+from score_audio.export.revisions import revised
 from score_audio.rewards.composite import single
 from score_audio.search.driver import search
 from score_audio.search.rendering import Renderer
@@ -71,6 +72,22 @@ def test_the_limiter_touches_only_the_peaks_and_keeps_their_time():
     between, on_peak = ratio[0, 20_000:28_000].nanmedian(), ratio[0, 30_000:30_200]
     assert ratio[0, 20_000:28_000].nan_to_num(between).std() < 1e-3 * between
     assert 0 < on_peak.min() < 0.7 * between
+
+
+@pytest.mark.parametrize("seconds", [0.41, 0.49, 0.58, 0.77])
+def test_a_short_decaying_sound_reads_as_on_a_meter(seconds, tmp_path):
+    level = torch.logspace(0, -2, round(48_000 * seconds))
+    file = takes_of(Clip(0.2 * level * keyed_noise((1, len(level)), ""), 48_000)).best.export(
+        tmp_path, lufs=-30
+    )
+    assert ffmpeg.meter(file)[0] == pytest.approx(-30, abs=0.2)
+
+
+def test_a_revision_changes_only_the_level_settings_that_are_given(tmp_path):
+    before = {"lufs": -14, "peak": -3, "momentary": True, "limit": True}
+    origin = read_origin(takes_of(noise()).best.export(tmp_path, **before))
+    assert revised(Delivery(lufs=-16), origin) == Delivery(**before | {"lufs": -16})
+    assert revised(Delivery(peak=-2), origin) == Delivery(**before | {"peak": -2})
 
 
 def test_a_peak_target_and_a_momentary_one(tmp_path):
@@ -155,7 +172,7 @@ def test_an_edit_of_our_own_file_needs_nothing_retyped(tmp_path, monkeypatch, ca
     assert main([*first.split(), "--category", "RAIN", "--format", "wav16", *small]) == 0
     assert main(["edit", "out/Wet_01.wav", "--extend", "0.5", "--variations", "2", *small]) == 0
     assert (
-        main(["edit", "out/Wet_02.wav", "sea", "--vary", "--lufs", "-35", "--keep", "1", *small])
+        main(["edit", "out/Wet_02.wav", "--vary", "--lufs", "-35", "sea", "--keep", "1", *small])
         == 0
     )
     files = sorted(tmp_path.glob("out/*.wav"))
@@ -166,6 +183,7 @@ def test_an_edit_of_our_own_file_needs_nothing_retyped(tmp_path, monkeypatch, ca
         clip = read_audio(file)
         assert (clip.seconds, clip.sample_rate, clip.origin.encoding) == (1.5, 22_050, "wav16")
         assert (read_record(file)["recipe"]["model"], aswg(file)["catId"]) == ("mini", "RAIN")
+    assert read_audio(files[3]).samples[0, [0, -1]].abs().max() < 1e-4
     again = read_audio(score_audio.replay(files[1], "again", source=files[0]))
     assert torch.equal(again.samples, read_audio(files[1]).samples)
 

@@ -96,7 +96,7 @@ def test_listen_while_it_searches_then_cancel_pick_and_go_on(host, vue, browser,
         calls, _, _ = cost(server, lambda: frontend.run(lambda: press(page, "Go on")))
         expect(page.locator(".score-point")).to_have_count(8)
         expect(page.locator(".score-status", has_text="Already saved")).to_have_count(1)
-        assert (calls, saved_takes(server, prompt)) == (2 * 8, [(prompt, 5)])
+        assert (calls, saved_takes(server, prompt)) == (2 * 7, [(prompt, 5)])
 
         frontend.set(SOUND, prompt="<b>下雨的声音很大</b>")
         server.finish(frontend.queue())
@@ -122,11 +122,14 @@ def test_picks_and_stars_outlive_prompts_reloads_and_save_as(host, vue, browser,
         expect(notices).to_contain_text(f"new takes of “{sea}”")
         row(page, 3).locator(".score-pick").click()  # of the old list, while the next prompt runs
         row(page, 1).locator(".score-star").click()
+        page.locator(".score-save").hover()
+        page.wait_for_timeout(200)  # frames in which the waiting search could take its place
         press(page, "Save 2 starred")
         expect(page.locator(".score-told")).to_contain_text(f"Saved output/{dog}/a-dog")
         assert sorted(saved_takes(server, dog)) == [(dog, 1), (dog, 3)]
         server.ask("/score-probe/gate", "open")
         server.finish(job)
+        leave(page)
         expect(title).to_have_text(sea)
         expect(notices).to_have_text(f"Your pick, take 3 of “{dog}”, is what a run gives.Show it")
         row(page, 3).locator(".score-wave").click()

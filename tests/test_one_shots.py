@@ -40,7 +40,7 @@ def onset(clip):
 
 
 @given(
-    st.floats(0.02, 2),
+    st.floats(0.005, 2),
     st.floats(-90, -38),
     st.floats(0.05, 1),
     st.floats(0.02, 4),

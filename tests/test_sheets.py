@@ -115,16 +115,37 @@ def test_every_mistake_is_named_by_row_and_column(tmp_path):
         ("name,prompt\n", None, "no cues"),
         ("name,prompt,Prompt\na,b,c", None, "Row 1, prompt: two columns"),
         ('name,prompt\na,"rain\nb,wind\n', None, 'lone " mark'),
+        ('name,prompt,kind\na,"rain,loop\nb,wind\n', None, 'lone " mark'),
+        ("name,prompt,Length (ms)\na,rain,100", None, "in seconds"),
+        ("name,prompt\na,#N/A", None, "Row 2, prompt: Its formula gives #N/A"),
+        (
+            workbook([["name", "prompt", "lufs"], ["a", "b", "=1-20"]]),
+            None,
+            "C2 has no saved value",
+        ),
         (b"PK\3\4 cut off", None, "is not XLSX"),
         (CLEAN, Delivery("flac16"), "Row 3: FLAC has no place"),
         (CLEAN, Delivery(pattern="{category}-{name}"), "Row 2: .* needs a category"),
         ("name,prompt\n" + "".join(f"{n},x\n" for n in range(10_001)), None, "more than 10000"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_sheet_that_cannot_be_made_says_why(content, delivery, message, tmp_path):
     with pytest.raises(ScoreError, match=message):
         orders(tmp_path, content, delivery)
+
+
+def test_notes_line_breaks_merged_cells_and_other_tabs_change_nothing(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["name", "prompt", "kind"], ["a", "rain, then wind, far", "loop"], ["b", "wind"]):
+        book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    book.create_sheet().append(["name", "prompt", "kind", "lufs"])
+    book.save(content := io.BytesIO())
+    typed = 'name,prompt,kind,\na,"rain,\nthen wind, far",loop,ask\nb,wind,loop,\n'
+    found, wanted = (orders(tmp_path, each) for each in (content.getvalue(), typed))
+    assert [order.key("") for order in found.each] == [order.key("") for order in wanted.each]
+    assert "Only the first worksheet" in found.remarks[0]
 
 
 def test_flags_fill_empty_cells_and_a_cue_keeps_its_seed_in_any_row(tmp_path):

@@ -33,6 +33,7 @@ export class Panel {
   marks = {};
   /** @type {string[]} */
   variations = [];
+  isHolding = false;
   shown = { order: "", marks: "" };
 
   /** @param {import("./desk.js").Desk} desk @param {import("./player.js").Player} player */
@@ -84,7 +85,9 @@ export class Panel {
   refresh() {
     const { desk, player } = this;
     const playing = player.playing(this);
-    desk.poll(Boolean(playing || this.parts?.list.isPointedAt));
+    // A search that has had to wait must not slip in while the pointer goes from the list to Save.
+    this.isHolding = Boolean(playing || this.parts?.list.isPointedAt || (this.isHolding && desk.waiting && this.element.matches(":hover")));
+    desk.poll(this.isHolding);
     const isNew = desk.result !== this.result;
     if (isNew) this.take(desk.result);
     const sliders = [...(this.result ? alphasOf(this.result) : [])].map(([slider, ran]) => {

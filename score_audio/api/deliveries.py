@@ -17,6 +17,7 @@ from ..export.sets import as_a_set
 from ..export.writer import export
 from ..runtime.devices import Runtime
 from ..runtime.files import require_writable, write_keeping_old
+from ..runtime.keys import digest
 from ..runtime.processes import Processes
 from ..settings import PLAIN
 from ..takes.ranking import Ranking
@@ -104,6 +105,7 @@ def _fill(order: Order, key: str, receipts: Receipts, maker: Maker) -> Receipt:
 def _measured(path: Path) -> dict[str, Any]:
     record, info = read_record(path) or {}, soundfile.info(path)
     return {
+        "record": digest(record),
         "take": record["take"],
         "number": record["number"],
         "seconds": round(info.duration, 3),

@@ -40,6 +40,12 @@ class Clip:
         return float(torch.maximum(self.samples.amax(), -self.samples.amin()))
 
     @property
+    def repeats(self) -> bool:
+        """It loops, or its file's loop points say so."""
+        spans = self.origin.loop_spans if self.origin else []
+        return self.loops or (0, self.samples.shape[1] - 1) in spans
+
+    @property
     def speakers(self) -> list[str]:
         return speakers_of(len(self.samples), self.origin)
 
@@ -86,11 +92,12 @@ class Clip:
     def scaled(self, gain: float) -> "Clip":
         return self if gain == 1 else replace(self, samples=self.samples * gain)
 
-    def resampled(self, rate: int) -> "Clip":
+    def resampled(self, rate: int, frames: int | None = None) -> "Clip":
         """The same result as librosa's default, except that a loop stays seamless."""
-        if rate == self.sample_rate:
+        own = self.samples.shape[-1]
+        if rate == self.sample_rate and frames in (None, own):
             return self
-        frames = math.ceil(self.samples.shape[-1] * rate / self.sample_rate)
+        frames = frames or math.ceil(own * rate / self.sample_rate)
         if self.loops:
             samples = torch.from_numpy(scipy.signal.resample(self.samples.numpy(), frames, axis=1))
         else:

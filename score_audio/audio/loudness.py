@@ -43,16 +43,17 @@ def rejection(clip: Clip) -> str | None:
     return None
 
 
-def loudness(clip: Clip) -> float:
+def loudness(clip: Clip, whole_blocks: bool = False) -> float:
     """BS.1770 loudness in LUFS, or minus infinity where there is nothing to hear.
 
     It is measured at full scale and repeated to fill the meter's block, so quiet and short
-    clips are not gated away.
+    clips are not gated away. A last block that is nearly whole counts, unless `whole_blocks`
+    asks for what a meter shows.
     """
     if (peak := clip.peak) == 0:
         return -math.inf
     repeats = math.floor(MOMENT_SECONDS / clip.seconds) + 1
-    blocks = _block_powers(clip, lambda channel: np.tile(channel / peak, repeats), 4)
+    blocks = _block_powers(clip, lambda channel: np.tile(channel / peak, repeats), 4, whole_blocks)
     if not len(loud := blocks[blocks > from_decibels(_GATE_LUFS) ** 2]):
         return -math.inf
     return 10 * math.log10(loud[loud > loud.mean() / 10].mean()) + 20 * math.log10(peak)
@@ -65,14 +66,16 @@ def momentary_loudness(clip: Clip) -> float:
     return 10 * math.log10(power) if power > 0 else -math.inf
 
 
-def _block_powers(clip: Clip, prepared: Callable[[Samples], Samples], overlaps: int) -> Samples:
+def _block_powers(
+    clip: Clip, prepared: Callable[[Samples], Samples], overlaps: int, whole_blocks: bool = True
+) -> Samples:
     rate, blocks = clip.sample_rate, np.zeros(1)
     for channel, speaker in zip(clip.samples, clip.speakers, strict=True):
         samples = prepared(channel.numpy()).astype(np.float64)
         for shape in _K_WEIGHTING:
             samples = pyloudnorm.IIRfilter(*shape[:3], rate, shape[3]).apply_filter(samples)
-        count = round((len(samples) / rate - MOMENT_SECONDS) / (MOMENT_SECONDS / overlaps)) + 1
-        hops = np.arange(count) / overlaps
+        later = (len(samples) / rate - MOMENT_SECONDS) / (MOMENT_SECONDS / overlaps)
+        hops = np.arange((int(later + 1e-6) if whole_blocks else round(later)) + 1) / overlaps
         starts, stops = (
             np.minimum((MOMENT_SECONDS * ends * rate).astype(int), len(samples))
             for ends in (hops, hops + 1)

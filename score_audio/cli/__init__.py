@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import ScoreError
-from .arguments import build_parser
+from .arguments import parse
 from .output import note, note_each
 
 _CANCELLED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = parse(argv)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a Windows pipe cannot encode every prompt
             stream.reconfigure(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """The command line's flags."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .. import __version__, settings
@@ -24,6 +25,17 @@ def options_of(arguments: argparse.Namespace, kind: type) -> dict[str, Any]:
     """The flags that are set, as the API's options of the same names."""
     values = vars(arguments).items()
     return {k: v for k, v in values if k in kind.__annotations__ and v is not None}
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = build_parser()
+    arguments, left = parser.parse_known_args(argv)
+    # argparse gives up on an optional prompt once it has met a flag.
+    if arguments.command == "edit" and arguments.prompt is None and left and left[0][:1] != "-":
+        arguments.prompt = left.pop(0)
+    if left:
+        parser.error(f"unrecognized arguments: {' '.join(left)}")
+    return arguments
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -76,7 +76,9 @@ def print_table(headings: list[str], rows: list[list[str]]) -> None:
 def print_takes(takes: "Ranking", files: Mapping[int, str], reached: Reached) -> None:
     """Of a search, the reworks that were not written are left out."""
     labels = takes.mix.labels
-    levels = {"LUFS": "lufs", "dBTP": "peak"} if any(reached.values()) else {}
+    levels = (
+        {"LUFS": "lufs", "momentary": "momentary", "dBTP": "peak"} if any(reached.values()) else {}
+    )
     rows, families = [], set()
     for place, take in enumerate(takes.ranked, 1):
         name, number = files.get(take.number, ""), take.number if takes.search else place

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import MALFORMED, ScoreError
+from ..export.metadata import read_record
 from ..runtime.files import write_replacing
+from ..runtime.keys import digest
 
 FORMAT, VERSION = "score-audio cue", 1
 _FOLDER = ".cues"
@@ -35,7 +37,7 @@ class Receipts:
             if saved["version"] > VERSION:
                 raise ScoreError(f"{self.folder} is from a newer release of SCORE. Update it.")
             receipt = Receipt(**saved["receipt"])
-            there = {n: f for n, f in receipt.files.items() if (self.folder / n).is_file()}
+            there = {n: f for n, f in receipt.files.items() if self._holds(n, f["record"])}
             receipt.is_finished &= there == receipt.files
             receipt.files = there
             return receipt
@@ -44,6 +46,12 @@ class Receipts:
     def write(self, order: str, receipt: Receipt) -> None:
         content = {"format": FORMAT, "version": VERSION, "receipt": asdict(receipt)}
         write_replacing(self._path(order), json.dumps(content).encode())
+
+    def _holds(self, name: str, record: str) -> bool:
+        """A name may have gone to another sound. One that a DAW saved has no record, and counts."""
+        with suppress(ScoreError):
+            return (found := read_record(self.folder / name)) is None or digest(found) == record
+        return False
 
     def _path(self, order: str) -> Path:
         return self.folder / _FOLDER / f"{order}.json"

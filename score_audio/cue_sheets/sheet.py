@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -103,8 +104,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
 
 def read_sheet(path: Path, usual_kind: str, check: Callable[[Cue], object]) -> Sheet:
     """`check` may refuse a cue whose cells are each in order."""
-    tables = with_headers(read_tables(path), _HEADERS)
-    if not (tables := [table for table in tables if {"name", "prompt"} <= table.columns.keys()]):
+    if not (tables := _with_cues(read_tables(path))):
         raise ScoreError(f'{path} has no header row with the columns "name" and "prompt". Add one.')
     table, cues, names = tables[0], list[Cue](), dict[str, int]()
     mistakes = _header_mistakes(table)
@@ -128,6 +128,16 @@ def read_sheet(path: Path, usual_kind: str, check: Callable[[Cue], object]) -> S
     return Sheet(cues, _remarks(table, tables))
 
 
+def _with_cues(readings: list[Table]) -> list[Table]:
+    """A text's best reading, or each worksheet that has the columns."""
+    groups = [readings] if readings and readings[0].separator else [[each] for each in readings]
+    fitting = (
+        (t for t in with_headers(group, _HEADERS) if {"name", "prompt"} <= t.columns.keys())
+        for group in groups
+    )
+    return [table for tables in fitting for table in islice(tables, 1)]
+
+
 def refuse(path: Path, mistakes: Sequence[str]) -> None:
     if mistakes:
         more = [f"And {len(mistakes) - _MISTAKES_SHOWN} more."] * (len(mistakes) > _MISTAKES_SHOWN)
@@ -138,21 +148,33 @@ def refuse(path: Path, mistakes: Sequence[str]) -> None:
 def _header_mistakes(table: Table) -> list[str]:
     keys = list(map(heading_key, table.header[1]))
     twice = (role for role, at in table.columns.items() if keys.count(keys[at]) > 1)
-    return [f"Row {table.header[0]}, {role}: two columns have this name." for role in twice]
+    mistakes = [f"Row {table.header[0]}, {role}: two columns have this name." for role in twice]
+    length = table.header[1][table.columns["seconds"]] if "seconds" in table.columns else ""
+    if re.search(r"(?i)\((ms|milli|min|frame|sample|bar|beat)", length):
+        mistakes.append(f'Row {table.header[0]}, seconds: give "{length[:40]}" in seconds.')
+    return mistakes
 
 
 def _remarks(table: Table, candidates: list[Table]) -> list[str]:
     unread = [h for at, h in enumerate(table.header[1]) if h and at not in table.columns.values()]
     remarks = [f"These columns are not read: {', '.join(unread)}."] * bool(unread)
-    if any(other.content is not table.content for other in candidates):
-        remarks.append("Only one worksheet is read. Give the others files of their own.")
+    if len(candidates) > 1:
+        remarks.append("Only the first worksheet of cues is read. Save the others on their own.")
     return remarks
+
+
+def _runs_on(cell: str, table: Table) -> bool:
+    """A quote that is never closed swallows the rows below it."""
+    if not isinstance(table.content, str) or not (below := cell.partition("\n")[2]):
+        return False
+    is_like_a_row = below.count(table.separator) >= max(2, len(table.header[1]) - 1)
+    return is_like_a_row or table.content.count('"') % 2 == 1
 
 
 def _cells(row: Row, table: Table, usual_kind: str) -> tuple[dict[str, Any], list[str]]:
     """A row's values by column, and its mistakes."""
     (number, cells), given, wrong = row, {}, []
-    if table.separator and len(cells) > len(table.header[1]):
+    if table.separator and len(cells) > len(table.header[1]) and len(cells) > table.width:
         return {}, [
             f"Row {number} has more cells than the header. "
             f"Put quotes around any that holds {table.separator!r}."
@@ -160,10 +182,10 @@ def _cells(row: Row, table: Table, usual_kind: str) -> tuple[dict[str, Any], lis
     for role, at in table.columns.items():
         cell = cells[at] if at < len(cells) else ""
         try:
-            if table.separator and cell.partition("\n")[2].count(table.separator) >= max(
-                1, len(table.header[1]) - 1
-            ):
+            if _runs_on(cell, table):
                 raise ScoreError('It runs on into the next rows. Look for a lone " mark.')
+            if re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", cell):
+                raise ScoreError(f"Its formula gives {cell}.")
             if cell or role in ("name", "prompt"):
                 given[role] = _READERS[role](cell)
         except ScoreError as error:

@@ -1,7 +1,7 @@
 """A latent whose end runs on into its start, and that may be longer than a model hears at once."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import torch
@@ -44,15 +44,27 @@ def in_windows(denoiser: Denoiser, width: int, signal: Sequence[float]) -> Denoi
     return denoise
 
 
+def _pieces(frames: int) -> Iterator[tuple[int, int, Tensor]]:
+    """Where each starts and stops, and its frames with a margin on both sides."""
+    count = math.ceil(frames / (DECODED_FRAMES - 2 * _MARGIN))
+    for first, stop in pairwise(n * frames // count for n in range(count + 1)):
+        yield first, stop, torch.arange(first - _MARGIN, stop + _MARGIN) % frames
+
+
+def encoded_round(encode: Callable[[Tensor], Tensor], loop: Tensor, hop: int) -> Tensor:
+    """A (1, samples) loop of whole frames as one latent."""
+    framed = loop.unflatten(1, (-1, hop))
+    pieces = (framed[:, around].flatten(1) for _, _, around in _pieces(framed.shape[1]))
+    return torch.cat([encode(piece)[:, _MARGIN:-_MARGIN] for piece in pieces], 1)
+
+
 def decoded_round(
     decode: Callable[[Tensor], Tensor], latent: Tensor, hop: int, samples: int
 ) -> Tensor:
     """One (C, frames) latent as a seamless loop of that many samples, `hop` to a frame."""
     frames, fade = latent.shape[-1], _CROSSFADE * hop
-    count = math.ceil(frames / (DECODED_FRAMES - 2 * _MARGIN))
     pieces = []
-    for first, stop in pairwise(n * frames // count for n in range(count + 1)):
-        around = torch.arange(first - _MARGIN, stop + _MARGIN) % frames
+    for first, stop, around in _pieces(frames):
         length = min(stop * hop, samples) - first * hop
         pieces.append(decode(latent[None, :, around])[0, :, _MARGIN * hop :][:, : length + fade])
     share = torch.linspace(0, 1, fade)

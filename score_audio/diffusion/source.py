@@ -17,7 +17,7 @@ from .solvers import Meter
 # The denoiser calls that take as long as decoding and scoring one take.
 JUDGING_CALLS = 2  # of EzAudio-L
 HOST_JUDGING_CALLS = 4  # of Stable Audio 3
-_EDGE_SECONDS = 0.003, 0.01  # of the fades that keep a plain take from clicking
+EDGE_SECONDS = 0.003, 0.01  # of the fades that keep a plain take from clicking
 
 
 class WorkingBytes(NamedTuple):
@@ -72,7 +72,7 @@ class Finish:
     def deliver(self, take: Clip, matched: bool) -> Clip:
         """As generated, it is as the paper has it, edges and all."""
         output = as_output(take, matched)
-        return faded(output, *_EDGE_SECONDS) if matched else output
+        return faded(output, *EDGE_SECONDS) if matched else output
 
     def spliced(self, take: Clip, matched: bool) -> Spliced:
         """As it is exported."""
@@ -80,10 +80,14 @@ class Finish:
 
     def preview(self, take: Clip) -> Clip:
         """What to play of it, at any level."""
-        return faded(take, *_EDGE_SECONDS)
+        return faded(take, *EDGE_SECONDS)
 
     def original(self) -> Clip | None:
         """For an edit, what to play in place of a preview, to compare."""
+        return None
+
+    @property
+    def remark(self) -> str | None:
         return None
 
     @property
@@ -93,7 +97,10 @@ class Finish:
 
 class Varier(Protocol):
     def like(self, clip: Clip) -> tuple[Source, Tensor]:
-        """A source of the clip's length, and the clip as one of its latents."""
+        """A source of the clip's length, and the clip as one of its latents.
+
+        A `Looper` gives a loop for a loop.
+        """
 
 
 @runtime_checkable

@@ -54,6 +54,7 @@ def edited(sound: Sound, recording: Clip, edit: Edit, named: SourceName | None =
     exact = digest([recipe.exact, version, recording.speakers])
     recipe = replace(recipe, edit=edit, edited=name, exact=exact)
     if isinstance(edit, Vary):
+        recording = replace(recording, loops=recording.repeats and isinstance(generator, Looper))
         return Sound(recipe, varied(generator, recording, edit.strength), VaryFinish(recording))
     assert isinstance(generator, Inpainter)
     region = locate(edit, recording, generator.inpainting.seconds)

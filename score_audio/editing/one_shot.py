@@ -79,8 +79,8 @@ def _spans(is_on: NDArray[np.bool_], rate: int) -> list[Span]:
 
 def _whole_runs(sounds: list[Span], levels: Levels, most: int, rate: int) -> Iterator[Span]:
     """Every run of sounds that fits, with no long pause and with quiet on both sides."""
-    edge = round(2 * _SMOOTHING * rate)
-    inner = [sound for sound in sounds if sound.start >= edge and sound.stop <= len(levels) - edge]
+    earliest, latest = _BEFORE_ONSET * rate, len(levels) - 2 * _SMOOTHING * rate
+    inner = [sound for sound in sounds if sound.start >= earliest and sound.stop <= latest]
     is_strong = [levels[slice(*sound)].max() >= _STRONG for sound in inner]
     for first in np.flatnonzero(is_strong):
         start = stop = inner[first].start

@@ -123,6 +123,16 @@ class PatchFinish(Finish):
         return Clip(window, self.recording.sample_rate)
 
     @property
+    def remark(self) -> str | None:
+        first, stop = (
+            self.region.window.start + at for at in (self.changed.start, self.changed.stop)
+        )
+        is_inside = first > 0 and stop < self.recording.samples.shape[1]
+        if self.recording.repeats and not is_inside and not self.region.loops:
+            return "This edit changes an end of a loop. To make it repeat again, loop the result."
+        return None
+
+    @property
     def marks(self) -> Marks:
         window, hole, rate = self.region.window, self.region.hole, self.recording.sample_rate
         start, end = ((at - window.start) / len(window) for at in (hole.start, hole.stop))

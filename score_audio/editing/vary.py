@@ -7,10 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..audio.clip import Clip, Spliced
+from ..audio.fades import faded
 from ..audio.loudness import as_output, from_decibels, loudness, rejection
 from ..diffusion.noise import State, StepNoise, add_noise
 from ..diffusion.solvers import Meter
-from ..diffusion.source import Finish, Marks, Source, Varier
+from ..diffusion.source import EDGE_SECONDS, Finish, Marks, Source, Varier
 from ..errors import ScoreError
 from .blend import Spread
 from .patch import MODEL_PEAK
@@ -43,23 +44,36 @@ class VaryFinish(Finish):
     recording: Clip
 
     def original(self) -> Clip:
-        return replace(self.recording, loops=False)
+        return self.recording
+
+    def preview(self, take: Clip) -> Clip:
+        if self.recording.loops:
+            return replace(take, loops=True).resampled(self.recording.sample_rate)
+        return super().preview(take)
+
+    def deliver(self, take: Clip, matched: bool) -> Clip:
+        if self.recording.loops:
+            return as_output(replace(take, loops=True), matched)
+        return super().deliver(take, matched)
 
     @property
     def marks(self) -> Marks:
-        return Marks(0, 1)
+        return Marks(0, 1, loop_rate=self.recording.sample_rate if self.recording.loops else None)
 
     def spliced(self, take: Clip, matched: bool) -> Spliced:
         """A variation of the user's audio is written in that audio's format, channels and level."""
         source = self.recording
         if source.origin is None:
             return Spliced(self.deliver(take, matched))
-        take = take.resampled(source.sample_rate)
-        if len(take.samples) != len(source.samples):
+        take, frames = replace(take, loops=source.loops), source.samples.shape[1]
+        samples = take.resampled(source.sample_rate, frames).samples
+        if len(samples) != len(source.samples):
             spread = Spread([source.samples - source.samples.mean(1, True)], source.sample_rate)
-            take = Clip(spread.widened(take.downmixed(), spread.shares), take.sample_rate)
-        samples = F.pad(take.samples, (0, source.samples.shape[1] - take.samples.shape[1]))
-        take = Clip(samples, take.sample_rate, origin=source.origin)
+            margin = min(frames, source.sample_rate // 4) * source.loops  # for its filters
+            around = Clip(F.pad(samples, (margin, margin), "circular"), source.sample_rate)
+            samples = spread.widened(around.downmixed(), spread.shares)[:, margin : margin + frames]
+        take = Clip(samples, source.sample_rate, source.loops, origin=source.origin)
+        take = take if source.loops else faded(take, *EDGE_SECONDS)
         difference = loudness(source) - loudness(take)
         gain = from_decibels(difference) if math.isfinite(difference) else 1
         return Spliced(as_output(take.scaled(gain), matched=False))

@@ -11,7 +11,7 @@ _BLOCK = re.compile(rb"<ASWG>(.*?)</ASWG>|<ASWG\s*/>", re.DOTALL)
 
 
 def fields_of(record: Mapping[str, Any], is_new: bool, loops: bool) -> dict[str, str]:
-    """A recording that was only ranked gets no more than the labels that were asked for."""
+    """An empty one is no longer known. A recording that was only ranked gets only its labels."""
     delivery, reached = Delivery(**record.get("delivery") or {}), record.get("reached")
     fields = {
         "contentType": "sfx" * is_new,
@@ -20,11 +20,13 @@ def fields_of(record: Mapping[str, Any], is_new: bool, loops: bool) -> dict[str,
         "creatorId": delivery.creator,
         "sourceId": delivery.source_id,
     }
-    if record.get("recipe"):
+    fields = {name: text for name, text in fields.items() if text}
+    if recipe := record.get("recipe"):
         fields["isGenerated"] = "true"  # wholly or in part
-        fields["isLoop"] = "true" if loops else "false" * is_new
         fields["loudness"] = f"{reached['lufs']:.1f}" if reached else ""
-    return {name: text for name, text in fields.items() if text}
+        if loops or is_new or recipe.get("edit", {}).get("mode") == "extend":
+            fields["isLoop"] = "true" if loops else "false"
+    return fields
 
 
 def element(tag: str, text: str) -> bytes:
@@ -38,5 +40,6 @@ def with_fields(elements: bytes, fields: Mapping[str, str]) -> bytes:
     block = _BLOCK.search(elements)
     kept = (block and block[1]) or b""
     kept = re.sub(rb"<(%b)(?:\s*/>|>[^<]*</\1>)" % "|".join(fields).encode(), b"", kept)
-    new = b"<ASWG>%b%b</ASWG>" % (kept, b"".join(element(*field) for field in fields.items()))
+    added = b"".join(element(name, text) for name, text in fields.items() if text)
+    new = b"<ASWG>%b%b</ASWG>" % (kept, added)
     return elements[: block.start()] + new + elements[block.end() :] if block else elements + new

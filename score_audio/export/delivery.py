@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..audio.loudness import TARGET_LUFS
 from ..audio.origin import Origin
 from ..errors import ScoreError
 from ..settings import AUTO, DELIVERY_RATE, ENCODINGS, Delivery
@@ -13,6 +14,8 @@ def fit_delivery(asked: Delivery, origin: Origin | None, channels: int, loops: b
     """With nothing left to auto. A format that cannot hold such audio is refused."""
     asked.check_labels()
     fitted = asked
+    if (asked.limit or asked.momentary) and (asked.lufs, asked.peak) == (None, None):
+        fitted = replace(fitted, lufs=TARGET_LUFS)
     if asked.encoding == AUTO:
         fitted = replace(fitted, encoding=origin.encoding if origin else ENCODINGS[0])
         if loops:

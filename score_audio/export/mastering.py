@@ -59,7 +59,7 @@ def _edges(clip: Clip) -> Literal["wrap", "constant"]:
 def _level(clip: Clip, delivery: Delivery) -> float:
     """By the meter of the target. A clip shorter than one moment has no other loudness."""
     is_momentary = delivery.momentary or clip.seconds < MOMENT_SECONDS
-    return momentary_loudness(clip) if is_momentary else loudness(clip)
+    return momentary_loudness(clip) if is_momentary else loudness(clip, whole_blocks=True)
 
 
 def _ceiling(delivery: Delivery) -> float:
@@ -67,10 +67,9 @@ def _ceiling(delivery: Delivery) -> float:
 
 
 def _resampled(audio: Spliced, delivery: Delivery) -> Clip:
-    clip, origin = audio.whole(), audio.clip.origin
+    clip = audio.whole()
     rate = delivery.sample_rate if isinstance(delivery.sample_rate, int) else clip.sample_rate
-    repeats = clip.loops or bool(origin and (0, audio.frames - 1) in origin.loop_spans)
-    resampled = replace(clip, loops=repeats).resampled(rate)
+    resampled = replace(clip, loops=clip.repeats).resampled(rate)
     return replace(resampled, loops=clip.loops, keeps_level=False)
 
 
@@ -149,7 +148,7 @@ def shortfall(record: Mapping[str, Any]) -> str | None:
         if delivery.limit
         else ". The limiter would help"
     )
-    return f"{level:.1f} LUFS, not {delivery.lufs:g}: {why}{more}."
+    return f"Reached {level:.1f} LUFS, not {delivery.lufs:g}: {why}{more}."
 
 
 def dithered(blocks: Iterable[Tensor], bits: int) -> Iterator[Tensor]:

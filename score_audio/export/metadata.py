@@ -57,7 +57,7 @@ def of_a_recording(
         entries = _entries(tags) if own is None else chunks.read_comments(own)
         entries = [entry for entry in entries if not _parsed(entry.partition(b"=")[2])]
         added = _entries(fields | {"score_take": json.dumps(record)})
-        names = tuple(entry.partition(b"=")[0] + b"=" for entry in added)
+        names = tuple(f"{name.upper()}=".encode() for name in fields)
         entries = [entry for entry in entries if not entry.upper().startswith(names)]
         others = [chunk for chunk in kept if chunk[0] != chunks.VORBIS_COMMENT]
         return [_comments(entries + added), *others]
@@ -191,7 +191,7 @@ def _info(tags: dict[str, str]) -> list[Chunk]:
 
 
 def _entries(tags: dict[str, str]) -> list[bytes]:
-    return [f"{key.upper()}={text}".encode() for key, text in tags.items()]
+    return [f"{key.upper()}={text}".encode() for key, text in tags.items() if text]
 
 
 def _comments(entries: list[bytes]) -> Chunk:

@@ -11,8 +11,6 @@ from ..errors import MALFORMED, ScoreError
 from ..settings import Delivery
 from .metadata import Record, record_in
 
-_LEVEL = ("lufs", "peak", "momentary", "limit", "set_level")
-
 
 def as_revision(record: Record | None, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options, with the record's prompt and model wherever they have none."""
@@ -33,10 +31,11 @@ def revised(asked: Delivery, origin: Origin | None) -> Delivery:
     with suppress(ScoreError, *MALFORMED):  # a damaged record only has nothing to pass on
         if record and record["recipe"]:
             before = Delivery(**record["delivery"])
-            names = [*before.labels, "pattern"]
+            names = [*before.labels, "pattern", "momentary", "limit"]
             kept = {name: getattr(asked, name) or getattr(before, name) for name in names}
-            if not asked.has_target and (before.lufs, before.peak) != (None, None):
-                kept |= {name: getattr(before, name) for name in _LEVEL}
-                kept["limit"] |= asked.limit
+            kept |= {n: getattr(before, n) for n in ("lufs", "peak") if getattr(asked, n) is None}
+            is_unasked = not (asked.has_target or asked.momentary or asked.limit)
+            if is_unasked and (before.lufs, before.peak) != (None, None):
+                kept["set_level"] = before.set_level
             return replace(asked, **kept)
     return asked

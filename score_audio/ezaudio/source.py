@@ -21,7 +21,7 @@ from ..diffusion.source import JUDGING_CALLS, Sound, Source, WorkingBytes
 from ..errors import ScoreError
 from ..runtime.keys import digest
 from ..runtime.store import Store
-from ..settings import QUICK, SECONDS, Sampling, check_prompt
+from ..settings import QUICK, SECONDS, Bed, Sampling, check_prompt
 from . import schedule, text
 from .model import EzAudio
 from .transformer import LATENT_CHANNELS, Known, Text, Tokens
@@ -102,8 +102,19 @@ class Prompted:
         )
 
     def like(self, clip: Clip) -> tuple[Source, Tensor]:
+        if clip.loops:
+            source = self.looped(Bed(clip.seconds).seconds)  # which holds it to the limits
+            return source, self._encoded_round(clip, source.shape[1])
         fitted, latent = self._fitted(clip, sampled=False)
         return fitted.source, latent
+
+    def _encoded_round(self, loop: Clip, frames: int) -> Tensor:
+        audio = loop.mono().resampled(SAMPLE_RATE, frames * SAMPLES_PER_FRAME).samples
+
+        def encode(piece: Tensor) -> Tensor:
+            return self._fitted(Clip(piece, SAMPLE_RATE), sampled=False)[1]
+
+        return circle.encoded_round(encode, audio, SAMPLES_PER_FRAME)
 
     def around(self, clip: Clip, start: float, stop: float) -> Source:
         inpainter = replace(self, sampling=self.inpainting)

@@ -3,23 +3,19 @@
 import csv
 import io
 import re
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import charset_normalizer
 
-from ..errors import ScoreError, first_line
+from ..errors import ScoreError
 
 MAX_BYTES = 64 * 2**20
 SEPARATORS = ",;\t|"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ROWS_ABOVE_HEADER = 30
-_MOST_ROWS, _MOST_COLUMNS = 2**20, 64  # of a worksheet
 
 Row = tuple[int, list[str]]  # its number from 1, and its cells
 
@@ -34,23 +30,29 @@ class Table:
     columns: Mapping[str, int] = field(default_factory=dict)  # by role
 
     @property
+    def width(self) -> int:
+        """Of its header, with any columns that have no heading."""
+        return len(next(islice(self._cells(), self.header[0] - 1, None)))
+
+    @property
     def rows(self) -> Iterator[Row]:
         """Those below the header that hold something."""
-        rows: Iterable[list[str]] = self.content  # type: ignore[assignment]
-        if isinstance(self.content, str):
-            lines = io.StringIO(self.content, newline=None)
-            rows = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        for number, given in enumerate(self._cells(), 1):
+            cells = [cell.strip() for cell in given]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and number > self.header[0] and cells != self.header[1]:  # joined files
+                yield number, cells
+
+    def _cells(self) -> Iterator[list[str]]:
+        if not isinstance(self.content, str):
+            yield from self.content
+            return
+        lines = io.StringIO(self.content, newline=None)
         try:
-            for number, given in enumerate(rows, 1):
-                cells = [cell.strip() for cell in given]
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells and number > self.header[0] and cells != self.header[1]:  # joined files
-                    yield number, cells
+            yield from csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         except csv.Error as error:
-            raise ScoreError(
-                f'The table is not valid CSV ({error}). Look for a lone " mark.'
-            ) from None
+            raise ScoreError(f'It is not valid CSV ({error}). Look for a lone " mark.') from None
 
 
 def read_tables(path: Path) -> list[Table]:
@@ -59,40 +61,17 @@ def read_tables(path: Path) -> list[Table]:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ScoreError(f"{path} cannot be read: {error.strerror}.") from None
-    _require_small(path, len(content))
+    if len(content) > MAX_BYTES:
+        raise ScoreError(f"{path} is larger than {MAX_BYTES >> 20} MB. Split it.")
     if content.startswith(b"PK\3\4"):
-        return _worksheets(content, path)
+        from .workbooks import worksheets  # openpyxl takes a while, and most files do without
+
+        return list(map(Table, worksheets(content, path, MAX_BYTES)))
     text = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=_ENCODINGS).best()
     if text is None or "\0" in str(text):
         raise ScoreError(f"{path} is neither text nor XLSX. Save it as XLSX or CSV.")
     unfenced = re.sub(r"(?m)^```\w*\r?$", "", str(text).lstrip("\ufeff"))  # as pasted from Markdown
     return [Table(unfenced, separator) for separator in SEPARATORS]
-
-
-def _require_small(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise ScoreError(f"{path} holds more than {MAX_BYTES >> 20} MB. Split it.")
-
-
-def _worksheets(content: bytes, path: Path) -> list[Table]:
-    import openpyxl  # which takes a while, and most files do without
-
-    def cells(sheet: Any) -> Iterator[list[str]]:
-        sheet.reset_dimensions()  # some programs state too few
-        for row in islice(sheet.iter_rows(values_only=True), _MOST_ROWS):
-            yield ["" if cell is None else str(cell) for cell in row[:_MOST_COLUMNS]]
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            _require_small(path, sum(part.file_size for part in archive.infolist()))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about formatting that it does not read
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            return [Table(list(cells(s))) for s in book.worksheets if s.sheet_state == "visible"]
-    except (zipfile.BadZipFile, OSError, LookupError, ValueError, TypeError, SyntaxError) as error:
-        raise ScoreError(
-            f"{path} is not XLSX ({first_line(error)}). Save it as XLSX or CSV."
-        ) from None
 
 
 def heading_key(cell: str) -> str:

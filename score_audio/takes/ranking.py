@@ -76,6 +76,8 @@ class Ranking:
         found = list(self.notes)
         if self.search and self.search.lost:
             found.append(f"{self.search.lost} of this search's takes have left the store.")
+        if isinstance(self.media, StoredTakes) and (remark := self.media.finish.remark):
+            found.append(remark)
         if self.best.is_cut_off:
             found.append(
                 "Every take is cut off: none has a sound that starts and dies away in that time. "
