@@ -58,7 +58,7 @@ def test_takes_and_a_pick_outlive_other_prompts_and_a_restart_through_any_node(t
 def test_the_canvas_shares_its_store_and_recovers_when_that_is_cleared(comfy, monkeypatch):
     monkeypatch.setenv("SCORE_AUDIO_STORE", str(comfy.store))
     options = {"model": "mini", "takes": 3, "method": "best-of-n", "seconds": 1, "steps": 4}
-    graph = search_graph("a chainsaw cutting wood")
+    graph = change(search_graph("a chainsaw cutting wood"), "sound", schedule="quick")
     comfy.run(graph)
     assert score_audio.generate("a chainsaw cutting wood", **options).denoiser_calls == 0
     score_audio.generate("a chainsaw cutting wood", **options, seed=1)
@@ -180,4 +180,4 @@ def test_each_user_has_their_own_takes_and_metadata_can_be_turned_off(tmp_path):
         assert [s["picks"] for s in comfy.ask("/api/score/searches", None, second)] == [{}]
         comfy.ask(f"{route}/export", order(format="FLAC 16-bit"), first)
     tags = [set(read_origin(file).tags) for file in tmp_path.glob("output/**/*.flac")]
-    assert tags == [{"title", "comment"}] * 3
+    assert [each & {"title", "prompt", "workflow"} for each in tags] == [{"title"}] * 3

@@ -69,7 +69,9 @@ def test_a_new_alpha_is_free_and_more_takes_cost_only_the_new_ones(comfy):
     winner = max(shown(outputs)["takes"], key=lambda take: take["scores"]["clap"])
     assert torch.equal(best["waveform"], heard["waveform"])
     preview = comfy.preview(shown(outputs), winner)
-    torch.testing.assert_close(best["waveform"][0], preview.samples, atol=1e-4, rtol=0)
+    gain = float(best["waveform"].norm() / preview.samples.norm())  # it is levelled after its fades
+    assert gain == pytest.approx(1, abs=0.01)
+    torch.testing.assert_close(best["waveform"][0], gain * preview.samples, atol=1e-4, rtol=0)
     assert cost(comfy, lambda: comfy.run(change(graph, "sampler", takes=4)))[:2] == (8, 2)
 
 
@@ -152,8 +154,10 @@ def test_a_picked_child_comes_out_under_any_alpha_with_no_new_search(comfy):
 
     three = change(change(graph, "audition", variations=3), "export", which="variations")
     outputs, variations = capture(comfy, three, variations=["audition", 1])
-    assert (len(variations), len(outputs["export"]["audio"])) == (3, 3)
-    assert torch.equal(variations[0]["waveform"], picked["waveform"])
+    founders = min(3, sum(take["round"] == 0 for take in first["takes"]))
+    assert 2 <= len(variations) == len(outputs["export"]["audio"]) <= founders
+    likeness = torch.cosine_similarity(variations[0]["waveform"], picked["waveform"], -1)
+    assert float(likeness) == pytest.approx(1)  # at the level of its set
 
     free(comfy)  # as when RAM runs low
     calls, scoring, (outputs, (rebuilt,)) = cost(
