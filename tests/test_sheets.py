@@ -52,13 +52,22 @@ XLSX = workbook(
     "content",
     [
         CLEAN.encode("utf-8-sig"),
+        CLEAN.replace("-16", "\u221216").replace("30", "3E+01"),
         EUROPEAN,
         EUROPEAN.encode("cp1252"),
         EUROPEAN.replace(";", "\t").encode("utf-16"),
         ("\ufeff" + EUROPEAN).encode("utf-16-be"),
         XLSX,
     ],
-    ids=["marked", "semicolons", "Windows-1252", "Unicode text", "big-endian", "XLSX"],
+    ids=[
+        "marked",
+        "true minus",
+        "semicolons",
+        "Windows-1252",
+        "Unicode text",
+        "big-endian",
+        "XLSX",
+    ],
 )
 def test_a_sheet_gives_the_same_orders_however_it_was_saved(content, tmp_path):
     clean, found = (orders(tmp_path, each).each for each in (CLEAN, content))
@@ -123,12 +132,13 @@ def test_every_mistake_is_named_by_row_and_column(tmp_path):
             None,
             "C2 has no saved value",
         ),
+        (CLEAN.encode("utf-16")[:-1], None, "cut off"),
         (b"PK\3\4 cut off", None, "is not XLSX"),
         (CLEAN, Delivery("flac16"), "Row 3: FLAC has no place"),
         (CLEAN, Delivery(pattern="{category}-{name}"), "Row 2: .* needs a category"),
         ("name,prompt\n" + "".join(f"{n},x\n" for n in range(10_001)), None, "more than 10000"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_sheet_that_cannot_be_made_says_why(content, delivery, message, tmp_path):
     with pytest.raises(ScoreError, match=message):

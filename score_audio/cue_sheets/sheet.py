@@ -58,7 +58,11 @@ def _choice(choices: dict[str, Any], listed: str) -> Callable[[str], Any]:
 def _number(limits: tuple[float, float], unit: str = "") -> Callable[[str], float]:
     def read(cell: str) -> float:
         typed = re.sub("[\u2212\u2013]", "-", cell).replace(",", ".").replace(" ", "")
-        if not (match := re.fullmatch(rf"([-+]?(?:\d+\.?\d*|\.\d+))(?:{unit})?", typed, re.I)):
+        if not (
+            match := re.fullmatch(
+                rf"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(?:{unit})?", typed, re.I
+            )
+        ):
             raise ScoreError(f'"{cell[:40]}" is not a number.')
         require_range("It", float(match[1]), limits)
         return float(match[1])

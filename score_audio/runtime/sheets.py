@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
+from ftfy import guess_bytes
 
 from ..errors import ScoreError
 
 MAX_BYTES = 64 * 2**20
 SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ROWS_ABOVE_HEADER = 30
 
 Row = tuple[int, list[str]]  # its number from 1, and its cells
@@ -67,10 +66,13 @@ def read_tables(path: Path) -> list[Table]:
         from .workbooks import worksheets  # openpyxl takes a while, and most files do without
 
         return list(map(Table, worksheets(content, path, MAX_BYTES)))
-    text = charset_normalizer.from_bytes(content, threshold=10, cp_isolation=_ENCODINGS).best()
-    if text is None or "\0" in str(text):
+    try:
+        text, _ = guess_bytes(content)
+    except UnicodeDecodeError:
+        raise ScoreError(f"{path} is cut off or damaged. Save it again.") from None
+    if "\0" in text:
         raise ScoreError(f"{path} is neither text nor XLSX. Save it as XLSX or CSV.")
-    unfenced = re.sub(r"(?m)^```\w*\r?$", "", str(text).lstrip("\ufeff"))  # as pasted from Markdown
+    unfenced = re.sub(r"(?m)^```\w*\r?$", "", text.lstrip("\ufeff"))  # as pasted from Markdown
     return [Table(unfenced, separator) for separator in SEPARATORS]
 
 
