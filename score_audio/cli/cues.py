@@ -10,6 +10,8 @@ from ..models import named_model
 from .arguments import options_of
 from .output import note, note_each, printable
 
+_NOTES_SHOWN = 10
+
 
 def run(arguments: Namespace) -> None:
     delivery = delivery_of(options_of(arguments, DeliveryOptions))
@@ -28,7 +30,9 @@ def run(arguments: Namespace) -> None:
         delivered = deliver(orders, arguments.out, Studio(runtime), processes, _show)
     if not processes.leads:
         return
-    note_each(delivered.notes)
+    note_each(delivered.notes[:_NOTES_SHOWN])
+    if (more := len(delivered.notes) - _NOTES_SHOWN) > 0:
+        note(f"The report has {more} more remarks.")
     if named_model(arguments.model).is_mini:
         note(mini.NOTICE)
     note(f"{delivered.summary} See {delivered.report}, and hear them in {delivered.page}.")

@@ -16,7 +16,7 @@ from .solvers import Meter
 
 # The denoiser calls that take as long as decoding and scoring one take.
 JUDGING_CALLS = 2  # of EzAudio-L
-HOST_JUDGING_CALLS = 4  # of Stable Audio 3
+HOST_JUDGING_CALLS = 4  # of Stable Audio 3 Medium, by their arithmetic
 EDGE_SECONDS = 0.003, 0.01  # of the fades that keep a plain take from clicking
 
 
