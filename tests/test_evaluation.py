@@ -138,7 +138,7 @@ def test_refine_is_an_extra_row_that_leaves_the_papers_alone(tmp_path):
     *papers, ours = read_csv(tmp_path / "more/table.csv")
     assert papers == read_csv(tmp_path / "paper/table.csv")
     assert (ours["row"], ours["pq_paper"]) == ("Refine, SCORE", "not computed")
-    assert 56 < int(ours["nfe"]) <= 64
+    assert int(ours["nfe"]) == 4 * 8 + 10 * 2  # the rest of its budget goes on judging
     report = (tmp_path / "more/table.md").read_text(encoding="utf-8")
     assert "| Refine, SCORE | Best-of-N, SCORE |" in report
     assert "Refine" not in report.split("## The paper's Table 1")[1]

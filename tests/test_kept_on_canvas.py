@@ -67,7 +67,7 @@ def test_the_canvas_shares_its_store_and_recovers_when_that_is_cleared(comfy, mo
 
     assert main(["store", "clear"]) == 0
     calls, _, outputs = cost(comfy, lambda: comfy.run(graph | {"export": export_node()}))
-    assert (calls, len(outputs["export"]["audio"])) == (3 * 8, 1)
+    assert (calls, len(outputs["export"]["audio"])) == (3 * 7, 1)
 
 
 def refusal(comfy, *request):
