@@ -41,7 +41,9 @@ def cli(capsys, tmp_path, monkeypatch):
     return run
 
 
-def test_generate_writes_ranked_takes_that_rank_and_replay_agree_with(cli, tmp_path):
+def test_generate_writes_ranked_takes_that_rank_and_replay_agree_with(cli, tmp_path, monkeypatch):
+    # The judges hear a take before its edges are faded, and its file after.
+    monkeypatch.setattr("score_audio.diffusion.source.EDGE_SECONDS", (0, 0))
     printed = cli("generate 'a dog barking' --model mini-2 --takes 3 --rate 24000 --out out")
     listing = json.loads((tmp_path / "out/takes.json").read_text())
     takes = listing["takes"]

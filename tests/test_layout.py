@@ -82,6 +82,7 @@ def test_the_example_method_polishes_the_best_founder(code, monkeypatch):
     monkeypatch.setitem(METHODS, "polish", polish)
     monkeypatch.setitem(settings.METHODS, "polish", "Polish")
     ranked = search(toy_sound(), mixed(toy_judges()), Plan("polish", 5)).ranked
+    ranked.sort(key=lambda take: -take.reward)
     (child,), founders = ([t.id for t in ranked if t.round == round_] for round_ in (1, 0))
     assert (len(founders), child.parent) == (4, founders[0])
 
