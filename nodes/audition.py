@@ -57,12 +57,12 @@ class AuditionTakes(io.ComfyNode):
     @classmethod
     def execute(cls, takes: Ranking | Audition, variations: int, pick: str) -> io.NodeOutput:
         heard = audition(wires.as_audition(takes).takes, Pick.parse(pick), host.store(), variations)
-        audio = [wires.take_as_audio(*choice) for choice in heard.variations]
         found, chosen = heard.chosen.takes, [choice.take for choice in heard.variations]
-        clips = levelled_clips(found, chosen)
-        as_set = [wires.as_audio(clip) for clip in clips] if clips else audio
+        audio = wires.take_as_audio(*heard.chosen)
+        as_set = [wires.as_audio(clip) for clip in levelled_clips(found, chosen)]
+        as_set = as_set or [audio, *(wires.take_as_audio(found, take) for take in chosen[1:])]
         if note := shortage(found, len(chosen), variations):
             jobs.show_status(note)
         picked = heard.picked and [heard.picked.takes.key, str(heard.picked.take.id)]
         shown = panel.describe(heard.takes) | {"picked": picked, "isPickLost": heard.is_pick_lost}
-        return io.NodeOutput(audio[0], as_set, heard, ui={"score_takes": [shown]})
+        return io.NodeOutput(audio, as_set, heard, ui={"score_takes": [shown]})
