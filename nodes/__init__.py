@@ -10,6 +10,7 @@ from . import host, jobs, routes
 from .any_model import DescribeAnySound
 from .audition import AuditionTakes
 from .cues import CueSheet
+from .directions import AvoidReward, FollowTiming, LikeReward
 from .edit import EditSound
 from .export import ExportTakes
 from .load import LoadRecordings
@@ -48,6 +49,9 @@ class ScoreExtension(ComfyExtension):
             LoadClapReward,
             LoadAestheticsReward,
             LoadAqaReward,
+            LikeReward,
+            AvoidReward,
+            FollowTiming,
             Standardize,
             CompositeReward,
             ScoreSampler,

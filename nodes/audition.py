@@ -4,6 +4,7 @@ from comfy_api.latest import io
 
 from ..score_audio import settings
 from ..score_audio.export.sets import levelled_clips
+from ..score_audio.takes.feedback import parse_feedback
 from ..score_audio.takes.picks import Audition, Pick, audition
 from ..score_audio.takes.ranking import Ranking
 from ..score_audio.takes.variations import shortage
@@ -34,6 +35,14 @@ class AuditionTakes(io.ComfyNode):
                     socketless=True,
                     tooltip="The picked take. The panel fills this in.",
                 ),
+                io.String.Input(
+                    "ear",
+                    default="",
+                    socketless=True,
+                    optional=True,
+                    tooltip="Your thumbs, and the takes that you asked more of. The panel fills "
+                    "this in.",
+                ),
             ],
             outputs=[
                 io.Audio.Output(display_name="audio", tooltip="Your pick, or else the winner."),
@@ -55,8 +64,12 @@ class AuditionTakes(io.ComfyNode):
         return wires.problem_with(Pick.parse, pick)
 
     @classmethod
-    def execute(cls, takes: Ranking | Audition, variations: int, pick: str) -> io.NodeOutput:
-        heard = audition(wires.as_audition(takes).takes, Pick.parse(pick), host.store(), variations)
+    def execute(
+        cls, takes: Ranking | Audition, variations: int, pick: str, ear: str = ""
+    ) -> io.NodeOutput:
+        given, said = wires.as_audition(takes), parse_feedback(ear)
+        judged = given.judged or given.takes
+        heard = audition(judged, Pick.parse(pick), host.store(), variations).by_ear(said)
         found, chosen = heard.chosen.takes, [choice.take for choice in heard.variations]
         audio = wires.take_as_audio(*heard.chosen)
         as_set = [wires.as_audio(clip) for clip in levelled_clips(found, chosen)]
@@ -64,5 +77,5 @@ class AuditionTakes(io.ComfyNode):
         if note := shortage(found, len(chosen), variations):
             jobs.show_status(note)
         picked = heard.picked and [heard.picked.takes.key, str(heard.picked.take.id)]
-        shown = panel.describe(heard.takes) | {"picked": picked, "isPickLost": heard.is_pick_lost}
+        shown = panel.describe(judged) | {"picked": picked, "isPickLost": heard.is_pick_lost}
         return io.NodeOutput(audio, as_set, heard, ui={"score_takes": [shown]})

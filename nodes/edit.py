@@ -7,7 +7,6 @@ from comfy_api.latest import io
 from ..score_audio import settings
 from ..score_audio.diffusion.source import Sound
 from ..score_audio.editing import edited
-from ..score_audio.errors import ScoreError
 from ..score_audio.export.delivery import fit_delivery
 from ..score_audio.settings import EDITS, Extend, Loop, Replace, Vary
 from . import wires
@@ -99,15 +98,7 @@ class EditSound(io.ComfyNode):
     def execute(
         cls, sound: Sound, source: Audio | wires.Unread | None, mode: dict[str, Any]
     ) -> io.NodeOutput:
-        if source is None:
-            raise ScoreError("The source carries no sound, as from a video without any.")
-        if isinstance(source, wires.Unread):
-            raise ScoreError(
-                "Edit Sound takes one file, and its source is a folder. Choose a file."
-            )
-        if len(clips := wires.named_clips(source)) != 1:
-            raise ScoreError(f"Edit Sound takes one clip, and its source holds {len(clips)}.")
-        ((clip, name),) = clips
+        clip, name = wires.one_clip(source, "Edit Sound", "source")
         if mode.get("level") == _NO_LEVEL:
             del mode["level"]
         edit = EDITS[mode.pop("mode")](**{k: v for k, v in mode.items() if v is not None})

@@ -8,6 +8,8 @@ from comfy_execution.graph_utils import is_link
 
 from ..score_audio.errors import ScoreError
 from ..score_audio.runtime.keys import dated, digest
+from ..score_audio.search.driver import More
+from ..score_audio.takes.feedback import parse_feedback
 from ..score_audio.takes.picks import Pick
 from .behind import files_named
 from .load import files_chosen
@@ -30,6 +32,20 @@ def picks_after(graph: Graph, sampler: str) -> list[Pick]:
             with suppress(ScoreError):  # that node says what is wrong
                 picks.append(Pick.parse(saved))
     return list(filter(None, picks))
+
+
+def more_after(graph: Graph, sampler: str) -> dict[str, More]:
+    """What the sampler's panels ask more of, by sound."""
+    found: dict[str, More] = {}
+    for panel in panels_after(graph, sampler):
+        if isinstance(saved := graph[panel]["inputs"].get("ear"), str):
+            with suppress(ScoreError):  # that node says what is wrong
+                for sound, said in parse_feedback(saved).items():
+                    like, holds = found.get(sound, More())
+                    if said.more_like:
+                        held = filter(None, [said.holds])
+                        found[sound] = More((*like, *said.more_like), (*holds, *held))
+    return found
 
 
 def makers_before(graph: Graph, node_id: str) -> Iterator[str]:
@@ -81,6 +97,8 @@ def signature(graph: Graph, maker: str) -> str:
         }
         if kind == "SCORE_AuditionTakes" and isinstance(text := inputs["pick"], str):
             inputs["pick"] = (pick := Pick.parse(text)) and [pick.sound, pick.take]
+            if pick or not inputs.get("ear"):  # or thumbs may choose the take
+                inputs.pop("ear", None)
         visited.append({"class_type": kind, "inputs": inputs})
         return visited[-1]
 

@@ -11,7 +11,7 @@ from .shelving import file_under_graph
 
 class Live:
     def __init__(self, hidden: Any) -> None:
-        self._hidden, self._is_filed = hidden, False
+        self._hidden, self._filed = hidden, set[str | None]()
         self._panels = panels_after(hidden.prompt, hidden.unique_id)
         jobs.tell("takes", panels=self._panels, result=None)
 
@@ -22,7 +22,7 @@ class Live:
 
     def file(self, takes: Ranking) -> None:
         """Before the first take is shown, so that it can be exported even after Cancel."""
-        if not self._is_filed:
+        if takes.key not in self._filed:
             keep_sources(host.store(), takes)
             file_under_graph(takes, self._hidden, self._hidden.unique_id)
-            self._is_filed = True
+            self._filed.add(takes.key)

@@ -65,6 +65,10 @@ class HostModel:
         return Sound(recipe, self.source, generator=self)
 
     @property
+    def seconds(self) -> float:
+        return float(self.shape[-1] * self.vae.upscale_ratio / self.vae.audio_sample_rate)
+
+    @property
     def source(self) -> Source:
         """Takes run one at a time, since ACE-Step 1.5 and some model patches mix a batch's rows."""
         return Source(

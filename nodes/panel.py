@@ -19,6 +19,7 @@ def describe(takes: Ranking) -> dict[str, Any]:
         "prompt": takes.prompt,
         "sound": takes.sound_key,
         "search": takes.key,
+        "grownFrom": search and search.grown_from,
         "method": search and search.plan.method,
         "recalled": bool(search and search.recalled),
         "spent": search.spent if search else 1,
@@ -27,7 +28,8 @@ def describe(takes: Ranking) -> dict[str, Any]:
         "edit": None if isinstance(media, OwnAudio) else _describe_edit(media.finish.marks),
         "hasOriginal": bool(search and search.recipe.edit),
         "byRank": takes.mix.by_rank,
-        "matcher": takes.mix.matcher,
+        "matchers": takes.mix.matchers,
+        "guide": takes.mix.drawing,
         "remarks": remarks_on(takes.prompt) + takes.remarks,
         "terms": [
             {"label": column.label, "shares": [share._asdict() for share in column.shares]}

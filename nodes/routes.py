@@ -18,6 +18,8 @@ from ..score_audio.errors import MALFORMED, ScoreError
 from ..score_audio.export.writer import export
 from ..score_audio.runtime.store import Store
 from ..score_audio.takes import history
+from ..score_audio.takes.ear import by_ear, ear_scores
+from ..score_audio.takes.feedback import thumbs_of
 from ..score_audio.takes.keys import SEARCH_KEY, entry_of
 from ..score_audio.takes.media import StoredTakes
 from ..score_audio.takes.picks import Choice, mark_picked, picked_among
@@ -37,13 +39,18 @@ class Asked:
     values: Mapping[str, Any]
 
     @property
-    def takes(self) -> Ranking:
-        """At the α that the panel shows, which goes into a file's record."""
+    def judged(self) -> Ranking:
         kept = self.store.read(entry_of(self.search))
         takes = kept and _recalled(self.store, self.search, kept.checksum)
         if not takes:
             raise web.HTTPNotFound(text=_GONE)
-        alphas = self.values.get("alphas")
+        return takes
+
+    @property
+    def takes(self) -> Ranking:
+        """With the thumbs and at the α that the panel shows, which go into a file's record."""
+        takes, thumbs, alphas = self.judged, self.values.get("thumbs"), self.values.get("alphas")
+        takes = by_ear(takes, thumbs_of(thumbs)) if thumbs else takes
         return takes.mixed_by(takes.mix.with_alphas(alphas)) if alphas else takes
 
     def choices(self) -> list[Choice]:
@@ -89,6 +96,10 @@ def _star(asked: Asked) -> web.Response:
         ):
             raise ScoreError(asked.store.remark)
     return _stars(asked)
+
+
+def _ear(asked: Asked) -> web.Response:
+    return web.json_response(ear_scores(asked.judged, thumbs_of(asked.values["thumbs"])))
 
 
 def _variations(asked: Asked) -> web.Response:
@@ -164,6 +175,7 @@ def register() -> None:
         (routes.get, one, _describe),
         (routes.get, f"{one}/stars", _stars),
         (routes.post, f"{one}/stars", _star),
+        (routes.post, f"{one}/ear", _ear),
         (routes.get, f"{one}/variations", _variations),
         (routes.get, f"{one}/audio", _audio),
         (routes.post, f"{one}/export", _export),

@@ -14,13 +14,13 @@ from ..score_audio.diffusion.source import Sound
 from ..score_audio.errors import ScoreError
 from ..score_audio.rewards.composite import Reward
 from ..score_audio.rewards.prompts import remarks_on
-from ..score_audio.search.driver import search
+from ..score_audio.search.driver import More, search
 from ..score_audio.settings import Evolution, Plan
 from ..score_audio.takes.history import save_ranked
 from ..score_audio.takes.imported import rank_clips, skipped_notes
 from ..score_audio.takes.media import StoredTakes
 from . import host, jobs, wires
-from .graph import file_before, picks_after
+from .graph import file_before, more_after, picks_after
 from .live import Live
 from .shelving import file_under_graph
 from .wires import CATEGORY, Audio, TakesWire, limits
@@ -125,9 +125,10 @@ class ScoreSampler(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, **_: Any) -> Any:
-        """Its result also depends on the picks made of it, and on its user's store."""
+        """Its result also depends on what its panels ask, and on its user's store."""
         job = jobs.running()
-        return repr([picks_after(job.graph, cls.hidden.unique_id), job.user, host.store().losses()])
+        asked = [after(job.graph, cls.hidden.unique_id) for after in (picks_after, more_after)]
+        return repr([asked, job.user, host.store().losses()])
 
     @classmethod
     def execute(
@@ -143,8 +144,11 @@ class ScoreSampler(io.ComfyNode):
         name, matched = METHOD_BY_LABEL[method.pop("method")], loudness == wires.MATCHED
         plan = Plan(name, takes, seed, matched, _evolution(**method), batch_size or None)
         picks = picks_after(cls.hidden.prompt, cls.hidden.unique_id)
+        more = more_after(cls.hidden.prompt, cls.hidden.unique_id).get(
+            sound.recipe.key(seed), More()
+        )
         live = Live(cls.hidden)
-        found = search(host.renderer(sound), reward, plan, picks, live.show)
+        found = search(host.renderer(sound), reward, plan, picks, live.show, more)
         live.file(found)
         assert found.search and isinstance(found.media, StoredTakes)
         calls = (

@@ -93,6 +93,16 @@ def named_clips(audio: Audio) -> list[tuple[Clip, SourceName | None]]:
     return [(clip, None) for clip in clips]
 
 
+def one_clip(audio: Audio | Unread | None, node: str, role: str) -> tuple[Clip, SourceName | None]:
+    if audio is None:
+        raise ScoreError(f"The {role} carries no sound, as from a video without any.")
+    if isinstance(audio, Unread):
+        raise ScoreError(f"{node} takes one file, and its {role} is a folder. Choose a file.")
+    if len(clips := named_clips(audio)) != 1:
+        raise ScoreError(f"{node} takes one clip, and its {role} holds {len(clips)}.")
+    return clips[0]
+
+
 def limits(pair: tuple[float, float]) -> dict[str, float]:
     return {"min": pair[0], "max": pair[1]}
 

@@ -105,6 +105,7 @@ class Sampling:
 
 
 INPAINTING = Sampling(guidance=3.5, rescale=0.0)  # as EzAudio's authors edit
+CONTROLLED = {"steps": 50, "guidance": 3.5, "rescale": 0.0}  # and as they use their ControlNet
 MINI_SAMPLING = Sampling(seconds=2.0, steps=20, guidance=3.0)
 
 

@@ -12,9 +12,15 @@ from safetensors.torch import load_file
 from support.checkpoints import FIXTURES
 from support.toys import RUNTIME, clips_of, toy_sound, with_texts
 
+import score_audio
+from score_audio.audio.clip import Clip
+from score_audio.audio.guide import Guide
+from score_audio.audio.reading import read_audio
 from score_audio.diffusion.solvers import Meter
 from score_audio.errors import ScoreError
+from score_audio.export.metadata import read_record
 from score_audio.ezaudio import schedule
+from score_audio.ezaudio.controlnet import energy_of
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
 from score_audio.ezaudio.transformer import Known
@@ -55,6 +61,36 @@ def test_transformer_parity(size, checkpoint):
     assert_matches(empty, want["dit.v_empty"])
     known = Known(want["inpaint.known"], want["inpaint.regenerate"].reshape(1, 1, -1))
     assert_matches(model(want["dit.x"], modulation, texts[:1], known)[0], want["inpaint.v_text"])
+
+
+@pytest.mark.parametrize("size", SIZES[:2])
+def test_controlnet_parity(size, checkpoint):
+    given, want = expected(size), expected(f"controlnet-{size}")
+    guide = Guide(recording=Clip(want["guide"][None] / 32768, 24_000))
+    assert_matches(energy := energy_of(guide, len(want["guide"])), want["energy"])
+    for precision, tolerance in (("fp32", 1e-4), ("fp16", 0.03)):
+        model = load_ezaudio(checkpoint(size), RUNTIME, precision).control.transformer.load()
+        texts = [model.read(given["dit.text"]), model.read(given["dit.empty"])]
+        modulation = model.modulate(given["dit.t"].reshape(1))[0]
+        both = model(given["dit.x"], modulation, texts, None, model.dtype, energy)
+        wanted = torch.stack([want["v_text"], want["v_empty"]])
+        torch.testing.assert_close(both, wanted, atol=tolerance, rtol=0)
+
+
+def test_the_controlnet_steers_with_its_authors_settings_and_replays(
+    checkpoint, tmp_path, monkeypatch
+):
+    options = {"model": checkpoint("tiny"), "clap": "mini", "method": "naive", "schedule": "full"}
+    early, late = (
+        score_audio.generate("rain", hits=[hit], steer="controlnet", **options).best
+        for hit in (0.2, 0.7)
+    )
+    assert abs(early.audio - late.audio).max() > 0.01
+    recipe = read_record(file := late.export(tmp_path))["recipe"]
+    assert [recipe[name] for name in ("steps", "guidance", "rescale")] == [50, 3.5, 0]
+    monkeypatch.setenv("SCORE_AUDIO_STORE", str(tmp_path / "empty"))
+    again = score_audio.replay(file, model=options["model"])
+    assert read_audio(again).samples.equal(read_audio(file).samples)
 
 
 @pytest.mark.parametrize("size", SIZES[:2])

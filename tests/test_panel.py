@@ -292,7 +292,8 @@ def test_the_panels_order_equals_pythons_for_every_alpha(axes, by_rank, browser,
         if by_rank and len(axes) > 1:
             places = page.locator(".score-row:not(.score-weak) .score-reward").all_text_contents()
             assert 1 <= float(places[0]) < float(places[-1])
-        assert page.locator(".score-strip").count() == len(axes) - 1
+        assert page.locator(".score-strip").count() == (len(axes) > 1)
+        assert page.locator(".score-weights input").count() == 3 * (len(axes) == 3)
         expect(row(page, 3)).to_contain_text("rejected: silent")
         if len(axes) == 2:
             marked = "(all) => all.map((element) => +element.dataset.take)"

@@ -34,7 +34,7 @@ DELIVERY = {"format": "auto", "sample_rate": "auto", "set_loudness": False, "luf
 DELIVERY |= {"momentary": False, "limit": False, "peak": 0}
 DELIVERY |= dict.fromkeys(("pattern", "category", "creator", "source_id"), "")
 EXPORT = DELIVERY | {"which": "pick or winner", "folder": "audio/SCORE", "name": ""}
-DESK = {"AuditionTakes": [{"variations": 1, "pick": ""}], "ExportTakes": [EXPORT]}
+DESK = {"AuditionTakes": [{"variations": 1, "pick": "", "ear": ""}], "ExportTakes": [EXPORT]}
 CUES = {"sheet": "(the example for mini-2)", "takes": 0, "seed": 0, "method": "Best-of-N"}
 CUES |= DELIVERY | {"schedule": "quick", "folder": "audio/cues"}
 RANK = CLAP | PQ | {"CompositeReward": [{"alpha": 0.5, "aggregation": "rank aggregation"}]}
@@ -42,6 +42,11 @@ SCORE = RANK | {
     "CompositeReward": [{"alpha": 0.5, "aggregation": "SCORE"}],
     "Standardize": [{"statistics": "first takes"}] * 2,
 }
+THREE = SCORE | {
+    "Standardize": [{"statistics": "first takes"}] * 3,
+    "CompositeReward": SCORE["CompositeReward"] * 2,
+}
+DIRECTED = THREE | NO_FILE
 ESTIMATED = SCORE | {
     "Standardize": [
         {"statistics": "typed values", "statistics.mean": 0.686, "statistics.std": 0.125},
@@ -84,8 +89,15 @@ VALUES = {
     | {
         "DescribeSound": [LEFT_TO_THE_MODEL | {"prompt": "a single footstep on gravel"}],
         "ShapeSound": [{"kind": "one-shot", "kind.seconds": 1}],
-        "AuditionTakes": [{"variations": 4, "pick": ""}],
+        "AuditionTakes": [{"variations": 4, "pick": "", "ear": ""}],
         "ExportTakes": [EXPORT | {"which": "variations"}],
+    },
+    "Match a reference": searching(loudness="matched") | DIRECTED | {"LikeReward": [{}]},
+    "Follow my timing": searching(loudness="matched")
+    | DIRECTED
+    | {
+        "DescribeSound": [LEFT_TO_THE_MODEL | {"prompt": "a dog barking"}],
+        "FollowTiming": [{"hits": "0.4 1.1 2.5", "steer": "arrange"}],
     },
     "Best result": searching(loudness="matched", method="Refine", takes=24) | SCORE,
     "Repair a recording": editing(
@@ -103,13 +115,11 @@ VALUES = {
     },
     "Everyday sound effect": searching(loudness="matched") | SCORE,
     "Three judges with AQA": searching(loudness="matched")
-    | SCORE
+    | THREE
     | {
         "LoadAqaReward": [
             {"checkpoint": AQA, "question": "Does this audio contain {prompt}?", "answer": "Yes"}
         ],
-        "Standardize": [{"statistics": "first takes"}] * 3,
-        "CompositeReward": SCORE["CompositeReward"] * 2,
     },
     "Rank your audio": DESK
     | SCORE
@@ -270,11 +280,12 @@ def test_the_prompt_alpha_and_panel_are_legible_in_a_1280_by_800_window(name):
     workflow = json.loads((WORKFLOWS / f"{name}.json").read_text(encoding="utf-8"))
     scale, offset = (workflow["extra"]["ds"][key] for key in ("scale", "offset"))
     kinds = {"DescribeSound", "RankAudio", "CompositeReward", "AuditionTakes", "LoadRecordings"}
-    kinds.add("CueSheet")
+    kinds |= {"CueSheet", "FollowTiming"}
     needed = [
         node
         for node in workflow["nodes"]
         if node["type"].removeprefix("SCORE_") in kinds or node.get("title") == "Prompt"
+        if not node.get("title", "").startswith("Prompt against")  # the panel has its slider
     ]
     assert (scale >= 0.8, len(needed) >= 2) == (True, True)
     for node in needed:

@@ -1,7 +1,9 @@
 // One Audition Takes node's state: which search it shows, its pick and its stars. The panel only draws it.
 
-import { controlOf, executionIdOf, exportNodeOf, nodeAt, stateOf, widgetOf } from "./graph.js";
-import { titleOf } from "./ranking.js";
+import { Ear, MOST_BROODS } from "./ear.js";
+import { allNodes, controlOf, executionIdOf, exportNodeOf, nodeAt, stateOf, widgetOf } from "./graph.js";
+import { isStale } from "./notices.js";
+import { EAR, rootOf, titleOf } from "./ranking.js";
 
 /**
  * @typedef {import("./ranking.js").Result} Result
@@ -61,6 +63,7 @@ export class Desk {
     this.app = app;
     this.server = server;
     this.runs = runs;
+    this.ear = new Ear(this, widgetOf(node, "ear"));
   }
 
   get id() {
@@ -87,7 +90,7 @@ export class Desk {
     }
     if (arrival?.isSearching && !arrival.result) this.leftSearch = undefined; // a new run
     const next = this.waiting?.search;
-    if (next && (next === this.result?.search || !(isBusy || next === this.leftSearch))) this.showWaiting();
+    if (next && (rootOf(this.waiting) === rootOf(this.result) || !(isBusy || next === this.leftSearch))) this.showWaiting();
     if (performance.now() > this.graph.lookedAt + SETTLING_MS) this.followGraph();
   }
 
@@ -139,9 +142,9 @@ export class Desk {
   /** @param {Result} result */
   show(result) {
     this.turn++;
-    const isAnother = result.search !== this.result?.search;
+    const [isAnother, isUnrelated] = [result.search !== this.result?.search, rootOf(result) !== rootOf(this.result)];
     this.result = result;
-    if (isAnother) Object.assign(this, { stars: new Set(), told: { text: "", failed: false } });
+    if (isUnrelated) Object.assign(this, { stars: new Set(), told: { text: "", failed: false } });
     if (isAnother || result.picked) this.changeStars(result.search, () => this.server.stars(result.search));
   }
 
@@ -191,6 +194,7 @@ export class Desk {
 
   /** Undefined if only the server knows its value. @param {string} slider @param {number} ran  Its α in the search. */
   alpha(slider, ran) {
+    if (slider === EAR) return this.ear.said.weight;
     const node = nodeAt(this.app.rootGraph, slider);
     if (node.type !== "SCORE_CompositeReward") return this.ownAlphas.get(slider) ?? ran;
     const value = controlOf(node, "alpha")?.widget.value;
@@ -200,8 +204,19 @@ export class Desk {
   /** @param {string} slider @param {number} alpha */
   setAlpha(slider, alpha) {
     const node = nodeAt(this.app.rootGraph, slider);
-    if (node.type !== "SCORE_CompositeReward") this.ownAlphas.set(slider, alpha);
+    if (slider === EAR) this.ear.say({ weight: alpha });
+    else if (node.type !== "SCORE_CompositeReward") this.ownAlphas.set(slider, alpha);
     else this.change(controlOf(node, "alpha"), alpha);
+  }
+
+  /** The rewards along the plot's axes, if the listener has chosen them. @returns {unknown} */
+  get axes() {
+    return this.node.properties.axes;
+  }
+
+  set axes(labels) {
+    this.node.properties.axes = labels;
+    this.noteChange();
   }
 
   /** @param {{node: any, widget: any} | undefined} control @param {unknown} value */
@@ -255,7 +270,7 @@ export class Desk {
   /** A take stays starred when it is no longer the pick, so that no click loses it. @param {Take} take */
   togglePick(take) {
     if (!this.result || take.rejection) return;
-    const wasPicked = take === this.picked;
+    const wasPicked = take.id === this.picked?.id;
     this.pick = wasPicked ? null : Desk.pickOf(this.result, take);
     if (!wasPicked) this.star(take, true);
   }
@@ -264,7 +279,7 @@ export class Desk {
   star(take, starred = !this.stars.has(take.id)) {
     const search = this.result?.search;
     if (!search || take.rejection) return;
-    if (!starred && take === this.picked) return this.fail(new Error("Your pick is always starred. Clear the pick first."));
+    if (!starred && take.id === this.picked?.id) return this.fail(new Error("Your pick is always starred. Clear the pick first."));
     this.stars = new Set(starred ? [...this.stars, take.id] : [...this.stars].filter((id) => id !== take.id));
     this.changeStars(search, () => this.server.star(search, take.id, starred));
   }
@@ -283,7 +298,7 @@ export class Desk {
   variationsFrom(first, alphas) {
     const [count, { result }] = [controlOf(this.node, "variations")?.widget.value, this];
     if (!result || !first || !(count > 1) || (this.pick && !this.picked)) return [];
-    const values = { takes: [first.id], count, alphas: Object.fromEntries(alphas) };
+    const values = { takes: [first.id], count, alphas: Object.fromEntries(alphas), thumbs: this.ear.thumbs };
     const asked = JSON.stringify([result.search, result.takes.length, values]);
     if (asked !== this.variations.asked) {
       const mine = (this.variations = { asked, ids: /** @type {string[]} */ ([]) });
@@ -301,7 +316,7 @@ export class Desk {
       if (node && !control) throw new Error(`The ${name} of Export Takes comes by a wire that only a run can read. Run that node instead.`);
       return [name, control ? control.widget.value : usual];
     });
-    return { takes: takes.map((take) => take.id), alphas: Object.fromEntries(alphas), settings: Object.fromEntries(entries) };
+    return { takes: takes.map((take) => take.id), alphas: Object.fromEntries(alphas), thumbs: this.ear.thumbs, settings: Object.fromEntries(entries) };
   }
 
   /** @param {Take[]} takes @param {Alphas} alphas */
@@ -332,9 +347,23 @@ export class Desk {
     });
   }
 
+  /** Runs the graph as far as this node, so that nothing is exported. @param {Take} take */
+  moreLike(take) {
+    this.attempt(async () => {
+      const { result, ear } = this;
+      if (!result?.method || take.rejection) return;
+      if (!allNodes(this.app.rootGraph).some((node) => node.type === "SCORE_Sampler")) throw new Error("More like this needs a SCORE Sampler.");
+      if (isStale(this) || this.isBypassed) throw new Error("More like this needs the graph as it was when it made these takes, with the same seed.");
+      if (ear.said.more.length >= MOST_BROODS) throw new Error(`A sound can be asked for more ${MOST_BROODS} times. Change the seed for new takes.`);
+      ear.say({ more: [...ear.said.more, take.id], holds: result.search });
+      await this.app.queuePrompt(0, 1, [this.id]);
+    });
+  }
+
   /** The pick stays the output. */
   searchAgain() {
     if (this.pick) this.pick = { ...this.pick, holds: false };
+    if (this.ear.said.holds) this.ear.say({ holds: null });
     this.app.queuePrompt(0, 1);
   }
 }

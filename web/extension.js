@@ -27,8 +27,7 @@ function replaceLeftOver(node, element) {
 
 /** @param {any} node */
 function addPanel(node) {
-  const pick = widgetOf(node, "pick");
-  pick.hidden = pick.options.hidden = true;
+  for (const widget of [widgetOf(node, "pick"), widgetOf(node, "ear")]) widget.hidden = widget.options.hidden = true;
   const panel = new Panel(new Desk(node, app, server, runs), player);
   const options = { serialize: false, hideOnZoom: false, getMinHeight: () => 260 };
   node.addDOMWidget("panel", "score_panel", panel.element, options).serialize = false;

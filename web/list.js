@@ -1,7 +1,7 @@
 // The ranked list: one row per take, with its waveform and raw scores. Only rows near the view exist.
 
 import { button, html, setText, svg } from "./dom.js";
-import { labelOf, marksOf, shortened, titleOf } from "./ranking.js";
+import { ASKED_FOR, labelOf, marksOf, shortened, titleOf } from "./ranking.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
@@ -12,20 +12,29 @@ import { labelOf, marksOf, shortened, titleOf } from "./ranking.js";
  * @property {(id: string) => void} toggle
  * @property {(id: string) => void} pick
  * @property {(id: string) => void} star
+ * @property {(id: string, sign: number) => void} thumb
+ * @property {(id: string) => void} more
  * @property {(id: string, event: DragEvent) => void} drag
  * @property {(element: HTMLElement, id: string) => void} decorate
- * @property {(id: string) => {isPicked: boolean, isStarred: boolean, variation: number}} stateOf
+ * @property {(id: string) => {isPicked: boolean, isStarred: boolean, thumb: number, variation: number}} stateOf
  */
 
 const ROW_HEIGHT = 32; // as in panel.css
 const SPARE_ROWS = 6;
 
-/** @param {number[]} peaks @param {import("./ranking.js").Edit | null} edit */
-function waveform(peaks, edit) {
+/** Hits as lines, and a recording as its outline. @param {import("./ranking.js").Guide} guide @param {number} perSecond  Of the waveform's points. */
+function drawnGuide({ hits, levels, end }, perSecond) {
+  const outline = levels.map((level, i) => `${(perSecond * end * (i + 0.5)) / levels.length} ${-level}`);
+  const lines = hits.map((hit) => `M${hit * perSecond} -100v200`);
+  return svg("path", { class: "score-guide", d: levels.length ? `M${outline.join("L")}` : lines.join("") });
+}
+
+/** @param {Take} take @param {Result} result */
+function waveform({ waveform: peaks, seconds }, { edit, guide }) {
   const bars = peaks.map((peak, x) => `M${x + 0.5} ${-Math.max(peak, 3)}v${2 * Math.max(peak, 3)}`);
   const frame = { viewBox: `0 -100 ${peaks.length} 200`, preserveAspectRatio: "none" };
   const attributes = { class: "score-wave", draggable: "true", title: "Click to play, or drag it into a folder" };
-  const wave = html("div", attributes, svg("svg", frame, svg("path", { d: bars.join("") })));
+  const wave = html("div", attributes, svg("svg", frame, svg("path", { d: bars.join("") }), ...(guide ? [drawnGuide(guide, peaks.length / seconds)] : [])));
   if (edit && edit.end - edit.start < 1) {
     wave.append(html("div", { class: "score-region", style: `left: ${100 * edit.start}%; width: ${100 * (edit.end - edit.start)}%` }));
   }
@@ -39,6 +48,7 @@ export function isEvolved(result) {
 
 /** @param {Take} take @param {Result} result */
 function lineage(take, result) {
+  if (take.round === ASKED_FOR) return `more of ${take.parent}`;
   if (take.round < 0) return "earlier run";
   if (result.method === null) return take.rejection ? "" : `${take.seconds.toFixed(1)} s`;
   return take.round ? `round ${take.round}${take.parent ? `, from ${take.parent}` : ""}` : "";
@@ -58,20 +68,22 @@ export class List {
   rewards = new Map();
   /** By family. @type {Map<string, Take>} */
   leaders = new Map();
+  /** Of the scores that are shown, which are those of the plot. @type {string[]} */
+  labels = [];
 
   /** @param {Result} result @param {Actions} actions */
   constructor(result, actions) {
     this.result = result;
     this.actions = actions;
-    this.labels = [...new Set(result.terms.map((term) => term.label))];
     this.mixed = result.terms.length > 1;
-    const headings = [...this.labels.map((label) => label.toUpperCase()), ...(this.mixed ? [result.byRank ? "place" : "reward"] : [])];
+    this.headings = [...new Set(result.terms.map((term) => term.label))].slice(0, 2).map(() => html("span", { class: "score-number" }));
     const header = html(
       "div",
       { class: "score-row score-header" },
       html("span", { class: "score-name" }, result.method === null ? "file" : "take"),
       html("span", { class: "score-wave" }),
-      ...headings.map((heading) => html("span", { class: "score-number" }, heading)),
+      ...this.headings,
+      ...(this.mixed ? [html("span", { class: "score-number" }, result.byRank ? "place" : "reward")] : []),
     );
     this.body = html("div", { role: "listbox", "aria-label": "Takes, best first" });
     this.element = html("div", { class: "score-list" }, header, this.body);
@@ -99,14 +111,18 @@ export class List {
     }
     const buttons = {
       play: button("", `Play ${titleOf(take)} (space)`, () => this.actions.toggle(id)),
+      up: button("", `Rank takes like ${titleOf(take)} higher (+)`, () => this.actions.thumb(id, 1)),
+      down: button("", `Rank takes like ${titleOf(take)} lower (-)`, () => this.actions.thumb(id, -1)),
+      more: button("", `More like this: make four new takes from ${titleOf(take)} (M)`, () => this.actions.more(id)),
       star: button("", `Keep ${titleOf(take)} for good (S)`, () => this.actions.star(id)),
       pick: button("", `Make ${titleOf(take)} the output, whatever α says (enter)`, () => this.actions.pick(id)),
     };
     // The panel takes the keys.
     for (const [role, element] of Object.entries(buttons)) Object.assign(element, { className: `score-${role}`, tabIndex: -1 });
-    const scores = this.labels.map((label) => html("span", { class: "score-number" }, take.scores[label].toFixed(label.startsWith("clap") ? 3 : 2)));
+    const scores = this.headings.map(() => html("span", { class: "score-number score-raw" }));
     const reward = this.mixed ? [html("span", { class: "score-number score-reward" })] : [];
-    row.append(buttons.play, name, waveform(take.waveform, this.result.edit), ...scores, ...reward, buttons.star, buttons.pick);
+    row.append(buttons.play, name, waveform(take, this.result), ...scores, ...reward);
+    row.append(html("span", { class: "score-actions" }, buttons.up, buttons.down, buttons.more, buttons.star), buttons.pick);
     row.addEventListener("click", () => this.actions.play(id));
     row.addEventListener("dragstart", (event) => this.actions.drag(id, event));
     return row;
@@ -114,7 +130,7 @@ export class List {
 
   /** @param {HTMLElement} row @param {Take} take */
   fillRow(row, take) {
-    const { isPicked, isStarred, variation } = this.actions.stateOf(take.id);
+    const { isPicked, isStarred, thumb, variation } = this.actions.stateOf(take.id);
     const leader = this.leaders.get(take.family) ?? take;
     const likeness = leader.id === take.id ? "" : `like ${leader.number}`;
     const notes = [variation ? `variation ${variation}` : "", likeness, ...marksOf(take), lineage(take, this.result)].filter(Boolean).join(" · ");
@@ -123,9 +139,13 @@ export class List {
       const part = row.querySelector(selector);
       if (part) setText(part, text);
     }
+    row.querySelectorAll(".score-raw").forEach((cell, i) => setText(cell, take.scores[this.labels[i]].toFixed(this.labels[i].startsWith("clap") ? 3 : 2)));
     if (notes) this.element.classList.add("score-noted");
     row.querySelector(".score-name")?.setAttribute("title", `${labelOf(take)}\n${notes}`);
-    row.querySelector(".score-star")?.setAttribute("aria-pressed", String(isStarred));
+    for (const [role, isOn] of Object.entries({ star: isStarred, up: thumb > 0, down: thumb < 0 })) {
+      const part = row.querySelector(`.score-${role}`);
+      if (part && part.ariaPressed !== String(isOn)) part.ariaPressed = String(isOn);
+    }
     this.actions.decorate(row, take.id);
     row.ariaSelected = String(row.classList.contains("score-cursor"));
   }
@@ -148,6 +168,12 @@ export class List {
     const places = new Map(isArrival && this.isPointedAt ? this.order.map((take, place) => [take.id, place]) : []);
     const placeOf = (/** @type {Take} */ take) => places.get(take.id) ?? places.size;
     this.order = places.size ? [...this.ranked].sort((a, b) => placeOf(a) - placeOf(b)) : this.ranked;
+  }
+
+  /** @param {string[]} labels */
+  showScores(labels) {
+    this.labels = labels;
+    this.headings.forEach((heading, i) => setText(heading, labels[i].toUpperCase()));
   }
 
   /** Padding stands in for the rows that are out of view. */

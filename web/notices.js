@@ -8,6 +8,7 @@ import { isEvolved } from "./list.js";
 /** @param {import("./runs.js").Arrival} arrival @returns {Notice} */
 function progress({ result, pace }) {
   if (!result) return { text: "Searching. Takes appear here as they are judged.", spent: 0 };
+  if (result.grownFrom) return { text: "Making more like that take.", spent: 0.5 };
   const [[firstTime, firstSpent], [time, spent] = pace[0]] = pace;
   const seconds = ((1 - spent) * (time - firstTime)) / (spent - firstSpent) / 1000;
   const left = seconds < 90 ? `${Math.ceil(seconds / 5) * 5} s` : `${Math.round(seconds / 60)} min`;
@@ -45,7 +46,7 @@ function onTheTakes(desk, alphaMoved) {
   if (result.isRunning) return [progress({ result, isSearching: true, pace: [[0, result.spent]] })];
   if (!result.finished) return [{ text: "This search was stopped. Its takes so far are ready to pick.", action: ["Go on", again] }];
   if (!result.whole) return [{ text: "A new search would make the missing takes again.", action: ["Search again", again] }];
-  const isHeld = result.recalled && result.picked;
+  const isHeld = result.recalled && (result.picked || desk.ear.said.holds);
   if (isEvolved(result) && (alphaMoved || isHeld)) return [{ text: "These takes may have evolved under another α. A new search may find better.", action: ["Search again", again] }];
   return [];
 }

@@ -1,12 +1,13 @@
-// The audition panel: a plot, a strip per α and a list, kept in step with its desk.
+// The audition panel: a plot, a strip along α and a list, kept in step with its desk.
 
 import { button, html, setText } from "./dom.js";
 import { History } from "./history.js";
 import { isEvolved, List } from "./list.js";
 import { isStale, Notices, noticesOf } from "./notices.js";
-import { Plot } from "./plot.js";
-import { alphasOf, bestByRound, labelOf, rank, shortened, titleOf } from "./ranking.js";
+import { axesOf, Plot } from "./plot.js";
+import { alphasOf, ASKED_FOR, bestByRound, EAR, labelOf, rank, rootOf, shortened, titleOf } from "./ranking.js";
 import { Strip } from "./strip.js";
+import { Weights } from "./weights.js";
 
 /**
  * @typedef {import("./ranking.js").Take} Take
@@ -19,7 +20,7 @@ const COLOURS = ["#56b4e9", "#e69f00", "#2bb88f", "#cc79a7", "#d8c92f", "#f07b3c
 export class Panel {
   /** @type {Result | undefined} */
   result;
-  /** @type {{plot: Plot, list: List, strips: Strip[]} | undefined} */
+  /** @type {{plot: Plot, list: List, strip?: Strip, weights?: Weights} | undefined} */
   parts;
   /** @type {Map<string, Take>} */
   takes = new Map();
@@ -34,6 +35,7 @@ export class Panel {
   /** @type {string[]} */
   variations = [];
   isHolding = false;
+  /** @type {{order: string, marks: string, judged?: Result}} */
   shown = { order: "", marks: "" };
 
   /** @param {import("./desk.js").Desk} desk @param {import("./player.js").Player} player */
@@ -46,12 +48,13 @@ export class Panel {
     this.buttons = {
       history: button("History", "Earlier searches, with their starred takes", () => this.toggleHistory()),
       clear: button("Clear pick", "Go back to the winner. The take stays starred.", () => (desk.pick = null)),
+      unthumb: button("Clear thumbs", "Rank by the judges alone", () => desk.ear.clear()),
       save: button("", "Save the take that you are hearing, with the settings of Export Takes", () => this.current && desk.save([this.current], this.alphas)),
       starred: button("", "Save the starred takes of this search", () => desk.save(this.starred, this.alphas)),
       download: button("Download", "Download the take that you are hearing", () => this.current && desk.download(this.current, this.alphas)),
       original: button("Original", "Switch between the edit and your original as it plays (O)", () => this.compare()),
     };
-    const { history, clear, save, starred, download, original } = this.buttons;
+    const { history, clear, unthumb, save, starred, download, original } = this.buttons;
     save.classList.add("score-save");
     this.body = html("div", { class: "score-body" });
     this.rise = html("div", { class: "score-rise" });
@@ -61,20 +64,20 @@ export class Panel {
       desk.browse(search);
       this.toggleHistory();
     });
-    const header = html("div", { class: "score-top" }, history, this.title, this.output, clear);
+    const header = html("div", { class: "score-top" }, history, this.title, this.output, unthumb, clear);
     const frame = html("div", { class: "score-frame" }, header, this.body, this.history.element, this.notices.element, this.tools);
     this.element = html("div", { class: "score-panel", tabindex: 0, "data-capture-wheel": "true" }, frame);
     this.element.addEventListener("keydown", (event) => this.onKey(event));
     this.element.addEventListener("pointerdown", (event) => {
       if (event.button === 0) event.stopPropagation(); // or the node would be dragged
     });
-    this.element.addEventListener("click", (event) => event.target === this.history.filter || this.element.focus({ preventScroll: true }), true);
+    this.element.addEventListener("click", (event) => /** @type {Element} */ (event.target).closest("input, select") || this.element.focus({ preventScroll: true }), true);
     this.build();
   }
 
   /** What Save acts on: the take that was last played, or else the one that a run would give. */
   get current() {
-    return this.takes.get(this.cursor ?? "") ?? this.desk.picked ?? this.parts?.list.ranked[0];
+    return this.takes.get(this.cursor ?? "") ?? this.takes.get(this.desk.picked?.id ?? "") ?? this.parts?.list.ranked[0];
   }
 
   get starred() {
@@ -88,19 +91,24 @@ export class Panel {
     // A search that has had to wait must not slip in while the pointer goes from the list to Save.
     this.isHolding = Boolean(playing || this.parts?.list.isPointedAt || (this.isHolding && desk.waiting && this.element.matches(":hover")));
     desk.poll(this.isHolding);
-    const isNew = desk.result !== this.result;
-    if (isNew) this.take(desk.result);
-    const sliders = [...(this.result ? alphasOf(this.result) : [])].map(([slider, ran]) => {
+    const [result, before] = [desk.ear.applied(), this.takes];
+    const isNew = result !== this.result;
+    if (isNew) this.take(result);
+    const sliders = [...(result ? alphasOf(result) : [])].map(([slider, ran]) => {
       const live = desk.alpha(slider, ran);
-      return { slider, alpha: live ?? ran, movable: live !== undefined, moved: (live ?? ran) !== ran };
+      return { slider, alpha: live ?? ran, movable: live !== undefined, moved: slider !== EAR && (live ?? ran) !== ran };
     });
-    const order = JSON.stringify(sliders.map(({ slider, alpha, movable }) => [slider, alpha, movable]));
-    if (isNew || order !== this.shown.order) this.reorder(sliders, isNew, isNew && order === this.shown.order);
+    const order = JSON.stringify([desk.axes, sliders.map(({ slider, alpha, movable }) => [slider, alpha, movable])]);
+    // Takes that the listener asked for, and their thumbs, move the list at once.
+    const isArrival = isNew && order === this.shown.order && desk.result !== this.shown.judged && !result?.grownFrom;
+    if (isNew || order !== this.shown.order) this.reorder(sliders, isNew, isArrival);
+    const bred = isNew && before.size ? this.parts?.list.ranked.find((take) => take.round === ASKED_FOR && !before.has(take.id)) : undefined;
     this.variations = desk.variationsFrom(desk.picked ?? this.parts?.list.ranked[0], this.alphas);
     const isOriginal = Boolean(playing && player.isOriginal);
-    const marks = JSON.stringify([order, desk.pick, desk.isBypassed, playing, isOriginal, this.cursor, [...desk.stars], this.variations, desk.told]);
+    const marks = JSON.stringify([order, desk.pick, desk.ear.thumbs, desk.ear.canClear, desk.isBypassed, playing, isOriginal, this.cursor, [...desk.stars], this.variations, desk.told]);
     if (isNew || marks !== this.shown.marks) this.mark(playing, isOriginal);
-    this.shown = { order, marks };
+    if (bred) this.parts?.list.reveal(bred.id);
+    this.shown = { order, marks, judged: desk.result };
     this.notices.show(noticesOf(desk, sliders.some((slider) => slider.moved)));
     this.element.classList.toggle("score-stale", isStale(desk));
     if (playing) {
@@ -111,17 +119,24 @@ export class Panel {
 
   /** More takes of the same search leave playback and the view as they are. @param {Result | undefined} result */
   take(result) {
-    const isSame = result && result.search === this.result?.search && String([...alphasOf(result).keys()]) === String([...this.alphas.keys()]);
+    const [isSame, isMixedAlike] = [result && rootOf(result) === rootOf(this.result), result && String([...alphasOf(result).keys()]) === String([...this.alphas.keys()])];
     this.result = result;
     this.takes = new Map(result?.takes.map((take) => [take.id, take]));
-    if (isSame) this.parts?.strips.forEach((strip) => strip.update(result));
+    if (!isSame) {
+      this.player.stop(this);
+      this.cursor = undefined;
+    }
+    if (result && isSame && isMixedAlike) this.parts?.strip?.update(result);
     else this.build();
+  }
+
+  get labels() {
+    return [...new Set(this.result?.terms.map((term) => term.label))];
   }
 
   build() {
     const { result, desk } = this;
-    this.player.stop(this);
-    this.cursor = this.parts = undefined;
+    this.parts = undefined;
     this.marks = {};
     this.colours.clear();
     this.title.title = result?.prompt ?? "";
@@ -132,19 +147,24 @@ export class Panel {
     }
     /** @template {unknown[]} More @param {(take: Take, ...more: More) => void} act @returns {(id: string, ...more: More) => void} */
     const byId = (act) => (id, ...more) => act(/** @type {Take} */ (this.takes.get(id)), ...more);
-    const plot = new Plot(byId((take) => this.play(take)));
+    const plot = new Plot(this.labels, byId((take) => this.play(take)), (axes) => (desk.axes = axes));
     const list = new List(result, {
       play: byId((take) => this.play(take)),
       toggle: byId((take) => this.toggle(take)),
       pick: byId((take) => desk.togglePick(take)),
       star: byId((take) => desk.star(take)),
+      thumb: (id, sign) => desk.ear.toggle(id, sign),
+      more: byId((take) => desk.moreLike(take)),
       drag: byId((take, /** @type {DragEvent} */ event) => desk.drag(take, this.alphas, event)),
       decorate: (element, id) => this.decorate(element, id),
-      stateOf: (id) => ({ isPicked: id === this.marks.picked?.[0], isStarred: desk.stars.has(id), variation: this.variations.indexOf(id) + 1 }),
+      stateOf: (id) => ({ isPicked: id === this.marks.picked?.[0], isStarred: desk.stars.has(id), thumb: desk.ear.thumbOf(id), variation: this.variations.indexOf(id) + 1 }),
     });
-    const strips = [...alphasOf(result).keys()].map((slider) => new Strip(result, slider, (alpha) => desk.setAlpha(slider, alpha)));
-    this.parts = { plot, list, strips };
-    const map = html("div", { class: "score-map" }, plot.element, ...strips.map((strip) => strip.element), this.rise);
+    const sliders = [...alphasOf(result).keys()];
+    const outermost = sliders.find((slider) => slider !== EAR) ?? sliders.at(0);
+    const strip = outermost === undefined ? undefined : new Strip(result, outermost, (alpha) => desk.setAlpha(outermost, alpha));
+    const weights = result.terms.length > 2 ? new Weights(result, (alphas) => alphas.forEach((alpha, slider) => desk.setAlpha(slider, alpha))) : undefined;
+    this.parts = { plot, list, strip, weights };
+    const map = html("div", { class: "score-map" }, plot.element, strip?.element ?? "", weights?.element ?? "", this.rise);
     this.body.replaceChildren(map, list.element);
   }
 
@@ -156,11 +176,15 @@ export class Panel {
     const ranked = rank(result, alphas);
     parts.list.sort(result, ranked, isArrival);
     if (isNew) parts.plot.update(ranked.map((entry) => entry.take));
-    if (isNew || result.terms.length > 2) parts.plot.place(result, alphas);
-    const winners = parts.strips.map((strip) => strip.winners(alphas));
-    const contenders = [ranked[0], ...winners.flat()].map(({ take }) => take.id);
+    const axes = axesOf(this.labels, this.desk.axes);
+    if (isNew || String(axes) !== String(parts.list.labels)) parts.plot.place(axes);
+    parts.list.showScores(axes);
+    const winners = parts.strip?.winners(alphas) ?? [];
+    const contenders = [ranked[0], ...winners].map(({ take }) => take.id);
     this.colour(contenders);
-    parts.strips.forEach((strip, i) => strip.show(winners[i], sliders[i].alpha, sliders[i].movable, (take) => this.colours.get(take.id) ?? ""));
+    const own = sliders.find(({ slider }) => slider === parts.strip?.slider);
+    if (own) parts.strip?.show(winners, own.alpha, own.movable, (take) => this.colours.get(take.id) ?? "");
+    parts.weights?.show(alphas, sliders.every((slider) => slider.movable));
     this.setMarks({ winner: [ranked[0].take.id], contender: contenders });
     const steps = isEvolved(result) && !result.byRank ? bestByRound(ranked).map((reward) => reward.toFixed(2)) : [];
     const told = steps.length > 4 ? `over ${steps.length - 1} rounds: ${steps[0]} → ${steps.at(-1)}` : `by round: ${steps.join(" → ")}`;
@@ -206,6 +230,7 @@ export class Panel {
     setText(this.told, desk.told.text);
     this.told.classList.toggle("score-failed", desk.told.failed);
     buttons.clear.hidden = !pick;
+    buttons.unthumb.hidden = !desk.ear.canClear;
     buttons.save.hidden = buttons.download.hidden = !current;
     buttons.starred.hidden = !starred.length;
     buttons.original.hidden = !this.result?.hasOriginal;
@@ -253,6 +278,8 @@ export class Panel {
     else if (event.key === " ") this.toggle(current);
     else if (event.key === "Enter") this.desk.togglePick(current);
     else if (event.key.toLowerCase() === "s") this.desk.star(current);
+    else if (["+", "=", "-"].includes(event.key)) this.desk.ear.toggle(current.id, event.key === "-" ? -1 : 1);
+    else if (event.key.toLowerCase() === "m") this.desk.moreLike(current);
     else if (event.key.toLowerCase() === "o") this.compare();
     else return;
     event.preventDefault();

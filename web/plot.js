@@ -1,40 +1,31 @@
-// One point per take: prompt match against quality.
+// One point per take: one reward against another.
 
 import { html, setText } from "./dom.js";
-import { alphasOf, marksOf, sideName, titleOf, weightOf } from "./ranking.js";
+import { EAR, marksOf, titleOf } from "./ranking.js";
 
-/**
- * @typedef {import("./ranking.js").Take} Take
- * @typedef {{name: string, digits: number, of: (take: Take) => number}} Axis
- */
+/** @typedef {import("./ranking.js").Take} Take */
 
-/**
- * One side of the outermost slider: a raw score where it is a single reward, else its own mix.
- * @param {import("./ranking.js").Result} result @param {import("./ranking.js").Alphas} alphas @param {boolean} promptSide
- * @returns {Axis}
- */
-function sideAxis(result, alphas, promptSide) {
-  const [slider] = alphasOf(result).keys();
-  const terms = result.terms.filter((term) => term.shares.at(-1)?.prompt_side === promptSide);
-  const name = sideName(result, slider, promptSide);
-  if (terms.length === 1) return { name, digits: 2, of: (take) => take.scores[terms[0].label] };
-  const weights = result.terms.map((term) => (terms.includes(term) ? weightOf(term.shares.slice(0, -1), alphas) : 0));
-  return { name, digits: 1, of: (take) => take.parts.reduce((sum, part, i) => sum + part * weights[i], 0) };
-}
-
-/** @param {import("./ranking.js").Result} result @param {import("./ranking.js").Alphas} alphas @returns {[Axis, Axis]} */
-function axes(result, alphas) {
-  if (result.terms.length > 1) return [sideAxis(result, alphas, true), sideAxis(result, alphas, false)];
-  const { label } = result.terms[0];
-  return [
-    { name: "take", digits: 0, of: (take) => take.number },
-    { name: label.toUpperCase(), digits: 2, of: (take) => take.scores[label] },
-  ];
-}
-
-const MEANINGS = { CLAP: "prompt match (CLAP)", PQ: "quality (PQ)" };
-
+const MEANINGS = new Map([
+  ["clap", "prompt match (CLAP)"],
+  ["pq", "quality (PQ)"],
+  ["like", "like the reference"],
+  ["avoid", "free of what to avoid"],
+  ["timing", "timing"],
+  [EAR, "your ear"],
+]);
+const DIRECTIONS = ["like", "avoid", "timing"];
 const MOST_POINTS = 2000;
+
+/** @param {string} label */
+const meaningOf = (label) => `${MEANINGS.get(label) ?? label.toUpperCase()} →`;
+
+/** The labels along x and y: those that were chosen, if these rewards have them. One alone runs along y. @param {string[]} labels @param {unknown} chosen */
+export function axesOf(labels, chosen) {
+  if (labels.length < 3) return labels;
+  if (Array.isArray(chosen) && chosen.length === 2 && chosen.every((label) => labels.includes(label))) return /** @type {string[]} */ (chosen);
+  const judges = labels.filter((label) => label !== EAR);
+  return [judges.slice(0, -1).find((label) => DIRECTIONS.includes(label)) ?? judges[0], judges[judges.length - 1]];
+}
 
 export class Plot {
   /** By take id. @type {Map<string, HTMLElement>} */
@@ -42,10 +33,13 @@ export class Plot {
   /** @type {Take[]} */
   takes = [];
 
-  /** @param {(id: string) => void} onPlay */
-  constructor(onPlay) {
+  /** @param {string[]} rewards  Their labels. @param {(id: string) => void} onPlay @param {(axes: string[]) => void} onAxes */
+  constructor(rewards, onPlay, onAxes) {
     this.onPlay = onPlay;
-    this.labels = ["x", "y"].map((axis) => html("div", { class: `score-axis score-axis-${axis}` }, html("span"), html("span"), html("span")));
+    const choose = (/** @type {string} */ axis) => html("select", { "aria-label": `The ${axis} axis` }, ...rewards.map((value) => html("option", { value }, meaningOf(value))));
+    this.names = ["x", "y"].map((axis) => (rewards.length > 2 ? choose(axis) : html("span")));
+    for (const name of this.names) name.addEventListener("change", () => onAxes(this.names.map((each) => /** @type {HTMLSelectElement} */ (each).value)));
+    this.labels = ["x", "y"].map((axis, i) => html("div", { class: `score-axis score-axis-${axis}` }, html("span"), this.names[i], html("span")));
     this.field = html("div");
     this.element = html("div", { class: "score-plot" }, html("div", { class: "score-field" }, this.field), ...this.labels);
   }
@@ -72,18 +66,20 @@ export class Plot {
     return point;
   }
 
-  /** @param {import("./ranking.js").Result} result @param {import("./ranking.js").Alphas} alphas */
-  place(result, alphas) {
-    axes(result, alphas).forEach((axis, index) => {
-      const values = this.takes.map(axis.of);
+  /** @param {string[]} axes */
+  place(axes) {
+    (axes.length > 1 ? axes : ["", ...axes]).forEach((label, index) => {
+      const values = this.takes.map((take) => (label ? take.scores[label] : take.number));
       const [low, high] = [Math.min(...values), Math.max(...values)];
       this.takes.forEach((take, i) => {
         const share = high > low ? (values[i] - low) / (high - low) : 0.5;
         this.points.get(take.id)?.style.setProperty(index ? "bottom" : "left", `${(100 * share).toFixed(1)}%`);
       });
-      const name = MEANINGS[/** @type {keyof typeof MEANINGS} */ (axis.name)] ?? axis.name;
-      const texts = [low.toFixed(axis.digits), `${name} →`, high.toFixed(axis.digits)];
-      texts.forEach((text, i) => setText(this.labels[index].children[i], text));
+      const [first, name, last] = this.labels[index].children;
+      setText(first, low.toFixed(label ? 2 : 0));
+      setText(last, high.toFixed(label ? 2 : 0));
+      if (name instanceof HTMLSelectElement) name.value = label;
+      else setText(name, label ? meaningOf(label) : "take →");
     });
   }
 }

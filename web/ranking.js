@@ -10,7 +10,7 @@
  * @property {string} id
  * @property {string} name  Of a user's file, or empty.
  * @property {number} number  From 1, in the order made.
- * @property {number} round  Of an evolution; -1 for a pick carried over from an earlier run.
+ * @property {number} round  Of an evolution; -1 for a pick carried over from an earlier run, and -2 for one that was asked for.
  * @property {number | null} parent
  * @property {string} family  The id of the take that it is a rework of, or its own.
  * @property {string | null} rejection
@@ -28,10 +28,13 @@
  * @property {number} offset  Seconds into a preview at which the waveform begins; below 0 for a loop.
  * @property {number | null} loopRate  The preview's sample rate, if it is a loop.
  *
+ * @typedef {{hits: number[], levels: number[], end: number}} Guide  In seconds; levels run from 0 to `end`.
+ *
  * @typedef {object} Result  What nodes/panel.py sends.
  * @property {string} prompt
  * @property {string} sound
  * @property {string} search  Its key in the take store.
+ * @property {string | null} grownFrom  The key that it had before more like a take was asked for.
  * @property {string | null} method  Null for imported audio.
  * @property {boolean} recalled
  * @property {number} spent  The share of its budget.
@@ -41,7 +44,8 @@
  * @property {Edit | null} edit  Or a bed, which is all new.
  * @property {boolean} hasOriginal
  * @property {boolean} byRank
- * @property {number | null} matcher  The term that found the weak matches.
+ * @property {number[]} matchers  The terms that found the weak matches.
+ * @property {Guide | null} guide
  * @property {string[]} remarks
  * @property {Term[]} terms
  * @property {Take[]} takes  In the order made.
@@ -53,6 +57,13 @@
 
 const TIE = 1e-6;
 export const ALPHA_STEPS = 100;
+export const EAR = "ear"; // the label and the slider of the listener's thumbs
+export const ASKED_FOR = -2;
+
+/** The same for a search and all that it grows into. @param {Result | undefined} result */
+export function rootOf(result) {
+  return result?.grownFrom ?? result?.search;
+}
 
 /** The α of each slider when the result was made, outermost first. @param {Result} result @returns {Alphas} */
 export function alphasOf(result) {
@@ -68,6 +79,20 @@ export function weightOf(shares, alphas) {
   }, 1);
 }
 
+/** The α that give the terms these weights. A slider under which all are 0 is left out. @param {Term[]} terms @param {number[]} weights @returns {Alphas} */
+export function alphasFor(terms, weights) {
+  /** @type {Map<string, number[]>} */
+  const sides = new Map();
+  terms.forEach(({ shares }, i) => {
+    for (const { slider, prompt_side } of shares) {
+      const sums = sides.get(slider) ?? [0, 0];
+      sums[Number(prompt_side)] += weights[i];
+      sides.set(slider, sums);
+    }
+  });
+  return new Map([...sides].filter(([, [left, right]]) => left + right > 0).map(([slider, [left, right]]) => [slider, right / (left + right)]));
+}
+
 /** The usable takes in the order made. @param {Result} result @param {Alphas} alphas @returns {Ranked[]} */
 function rewarded(result, alphas) {
   const weights = result.terms.map((term) => weightOf(term.shares, alphas));
@@ -78,7 +103,7 @@ function rewarded(result, alphas) {
 
 /** Whether weak matches follow all the others, whatever their reward. @param {Result} result @param {Alphas} alphas */
 function sifts(result, alphas) {
-  return result.matcher !== null && weightOf(result.terms[result.matcher].shares, alphas) !== 0;
+  return result.matchers.some((index) => weightOf(result.terms[index].shares, alphas) !== 0);
 }
 
 /** Of tied takes the earlier comes first; imported clips go by name. @param {Result} result @returns {(a: Ranked, b: Ranked) => number} */
@@ -119,8 +144,8 @@ function listed(entries) {
 export function rank(result, alphas) {
   const [entries, setsBack] = [rewarded(result, alphas), sifts(result, alphas)];
   const [ahead, behind] = [false, true].map((isBehind) => entries.filter(({ take }) => (setsBack && take.weakMatch) === isBehind));
-  const { label } = result.terms[result.matcher ?? 0];
-  return [...listed(ordered(result, ahead, (entry) => entry.reward)), ...ordered(result, behind, (entry) => entry.take.scores[label])];
+  const match = (/** @type {Ranked} */ { take }) => result.matchers.reduce((sum, index) => sum + take.scores[result.terms[index].label], 0);
+  return [...listed(ordered(result, ahead, (entry) => entry.reward)), ...ordered(result, behind, match)];
 }
 
 /**
@@ -163,10 +188,10 @@ export function bestByRound(ranked) {
 
 /** The rewards on one side of a slider, such as "CLAP". @param {Result} result @param {string} slider @param {boolean} promptSide */
 export function sideName(result, slider, promptSide) {
-  return result.terms
+  const names = result.terms
     .filter((term) => term.shares.some((share) => share.slider === slider && share.prompt_side === promptSide))
-    .map((term) => term.label.toUpperCase())
-    .join(" + ");
+    .map((term) => term.label.toUpperCase());
+  return names.length > 2 ? `${names[0]} + ${names.length - 1}` : names.join(" + ");
 }
 
 /** What counts against a take beside its scores. @param {Take} take */

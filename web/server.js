@@ -2,8 +2,9 @@
 
 /**
  * @typedef {import("./ranking.js").Result} Result
+ * @typedef {import("./ear.js").Thumbs} Thumbs
  * @typedef {{format: string} & Record<string, string | number | boolean>} ExportSettings  The widgets of Export Takes.
- * @typedef {{takes: string[], alphas: Record<string, number>, settings: ExportSettings}} Order
+ * @typedef {{takes: string[], alphas: Record<string, number>, thumbs: Thumbs, settings: ExportSettings}} Order
  *
  * @typedef {object} PastSearch
  * @property {string} key
@@ -72,7 +73,12 @@ export class Server {
     return this.post(`searches/${search}/stars`, { takes: [take], starred });
   }
 
-  /** @param {string} search @param {{takes: string[], count: number, alphas: Record<string, number>}} values @returns {Promise<string[]>} */
+  /** @param {string} search @param {Thumbs} thumbs @returns {Promise<import("./ear.js").Scores>} */
+  ear(search, thumbs) {
+    return this.post(`searches/${search}/ear`, { thumbs });
+  }
+
+  /** @param {string} search @param {{takes: string[], count: number, alphas: Record<string, number>, thumbs: Thumbs}} values @returns {Promise<string[]>} */
   variations(search, values) {
     return this.get(`searches/${search}/variations`, values);
   }

@@ -40,6 +40,7 @@ from .request import (
     as_path,
     delivery_of,
     given,
+    listed,
     plain,
 )
 from .results import LOG, Take, Takes
@@ -127,21 +128,22 @@ def levels(file: AnyPath) -> dict[str, float]:
 
 def rank(
     paths: AnyPath | Iterable[AnyPath],
-    prompt: str,
+    prompt: str | None = None,
     *,
     device: str | None = None,
     **options: "Unpack[RankOptions]",
 ) -> Takes:
-    """Rank audio files, and the audio in folders, against a prompt. None of them is changed."""
+    """Rank audio files, and the audio in folders, by a prompt or references. None is changed."""
     request = RankRequest.of(prompt, given(options, RankOptions))
-    listed = [paths] if isinstance(paths, str | PathLike) else list(paths)
-    if not all(isinstance(path, str | PathLike) for path in listed):
+    files = listed(paths)
+    if not all(isinstance(path, str | PathLike) for path in files):
         raise TypeError("rank takes paths. To rank takes at another α, use takes.at(alpha).")
-    if not listed:
+    if not files:
         raise ScoreError("There is nothing to rank. Give at least one file or folder.")
     skipped: list[str] = []
-    ranking = _studio(device).rank(list(map(as_path, listed)), request, skipped.append)
-    takes = Takes(ranking.noting(*remarks_on(request.prompt), *skipped_notes(skipped)))
+    ranking = _studio(device).rank(list(map(as_path, files)), request, skipped.append)
+    notes = [*remarks_on(request.prompt, request.avoid), *skipped_notes(skipped)]
+    takes = Takes(ranking.noting(*notes), thumbs=request.thumbs)
     _warn(takes.remarks)
     return takes
 
@@ -152,12 +154,13 @@ def replay(
     *,
     model: AnyPath | None = None,
     source: AnyPath | None = None,
+    guide: AnyPath | None = None,
     device: str | None = None,
 ) -> Path:
     """Write an exported take again from the record inside it, into `out` or beside it."""
     recorded = read_recorded(as_path(file))
-    folder, original = (None if path is None else as_path(path) for path in (out, source))
-    written = _studio(device).replay(recorded, folder, fspath(model) if model else None, original)
+    folder, *audio = (None if path is None else as_path(path) for path in (out, source, guide))
+    written = _studio(device).replay(recorded, folder, fspath(model) if model else None, *audio)
     _warn(recorded.remarks)
     return written
 
@@ -182,7 +185,7 @@ def _search(
     ranking = _studio(device).search(request, editing, listener)
     _warn(ranking.remarks)
     toy = mini.NOTICE if named_model(request.model).is_mini else None
-    return Takes(ranking.noting(*request.remarks, toy), request.variations)
+    return Takes(ranking.noting(*request.remarks, toy), request.variations, request.judging.thumbs)
 
 
 def _warn(remarks: Iterable[str]) -> None:

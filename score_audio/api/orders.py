@@ -9,7 +9,7 @@ from ..cue_sheets.sheet import Cue, read_sheet
 from ..errors import ScoreError
 from ..runtime.keys import dated, digest
 from ..settings import Bed, Delivery, OneShot
-from .request import SearchRequest, kind_of
+from .request import ANY_SOUND, SearchRequest, kind_of
 
 _FROM_CELLS = ("seconds", "variations", "avoid", "alpha", "stereo", "seed")
 
@@ -24,9 +24,13 @@ class Order:
         """Changes with whatever would give other files, and with nothing else."""
         request, judging, plan = self.request, self.request.judging, self.request.plan
         quality = getattr(judging.quality, "__qualname__", judging.quality)
-        judges = [judging.alpha, quality, judging.stats and dated(judging.stats), judging.matched]
+        judges: list[object] = [judging.alpha, quality, judging.stats and dated(judging.stats)]
+        judges.append(judging.matched)
         form = request.form and [request.form.kind, vars(request.form)]
-        sound = [judging.prompt, request.avoid, request.sampling, form, request.precision]
+        sound = [judging.prompt, judging.avoid, request.sampling, form, request.precision]
+        if judging.like or judging.is_timed or set(judging.weights.values()) != {1}:
+            files = [dated(path) for path in (*judging.like, judging.guide) if path]
+            judges += [files, judging.hits, judging.weights, request.steer]
         search = [plan.method, plan.budget, plan.seed, request.variations or 1]
         return digest([models, judges, sound, search, self.delivery.as_json()])
 
@@ -41,7 +45,7 @@ def read_orders(path: Path, options: Mapping[str, Any], delivery: Delivery) -> O
     """The options stand in for empty cells."""
     orders: list[Order] = []
     SearchRequest.of(
-        "a sound", {k: v for k, v in options.items() if k not in ("seconds", "stereo")}
+        ANY_SOUND, {k: v for k, v in options.items() if k not in ("seconds", "stereo")}
     )
     replace(delivery, category="any").check_labels()
     sheet = read_sheet(

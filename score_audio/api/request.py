@@ -1,11 +1,22 @@
 """The options of a search or a ranking, checked before any model is loaded. Light to import."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
+from ..directions import (
+    ARRANGE,
+    AVOID,
+    LIKE,
+    MAX_MORE,
+    TIMING,
+    Thumbs,
+    check_hits,
+    check_steering,
+    check_weights,
+)
 from ..errors import ScoreError, require_count, require_range
 from ..models import DEFAULT_MODEL, named_model
 from ..rewards.prompts import remarks_on, require_english
@@ -31,24 +42,37 @@ from ..settings import (
 if TYPE_CHECKING:
     from ..rewards.judge import Judge
     from ..runtime.devices import Runtime
+    from .results import Take
 
 AnyPath = str | PathLike[str]
+Named = Iterable["Take | int | AnyPath"]  # takes, their numbers or names, or ranked files
+ANY_SOUND = "a sound"
 
 
-class RankOptions(TypedDict, total=False):
+class JudgingOptions(TypedDict, total=False):
     alpha: float
     clap: AnyPath | None
     quality: "str | Callable[[Runtime], Judge]"
     stats: AnyPath | None
     as_generated: bool
+    like: AnyPath | Iterable[AnyPath]
+    avoid: str
+    hits: Iterable[float]
+    guide: AnyPath | None
+    weights: Mapping[str, float]
 
 
-class SearchOptions(RankOptions, total=False):
+class RankOptions(JudgingOptions, total=False):
+    liked: Named
+    disliked: Named
+
+
+class SoundOptions(JudgingOptions, total=False):
     model: AnyPath
     takes: int
     method: str
     seed: int
-    avoid: str
+    steer: str
     seconds: float | None
     one_shot: bool
     loop: bool
@@ -62,6 +86,10 @@ class SearchOptions(RankOptions, total=False):
     batch_size: int | None
     precision: str
     compile: bool
+
+
+class SearchOptions(SoundOptions, RankOptions, total=False):
+    more_like: Named
 
 
 class LevelAndLabels(TypedDict, total=False):
@@ -81,7 +109,7 @@ class DeliveryOptions(LevelAndLabels, total=False):
     lufs: float | None
 
 
-class CueOptions(SearchOptions, DeliveryOptions, total=False):
+class CueOptions(SoundOptions, DeliveryOptions, total=False):
     pass
 
 
@@ -145,6 +173,19 @@ def _text(name: str, value: object) -> str:
     return value
 
 
+def listed(given: Any) -> list[Any]:
+    """One item stands for a list of it."""
+    is_one = isinstance(given, str | PathLike) or not isinstance(given, Iterable)
+    return [given] if is_one else list(given)
+
+
+def names_of(takes: "Named | Take | int | AnyPath") -> tuple[str, ...]:
+    def name(take: Any) -> str:
+        return fspath(take) if isinstance(take, PathLike) else str(getattr(take, "name", take))
+
+    return tuple(name(plain(take)) for take in listed(takes))
+
+
 def asked_sampling(options: Mapping[str, Any]) -> dict[str, Any]:
     """The sampling settings that are not left to the model."""
     asked = {f.name: options[f.name] for f in fields(Sampling) if options.get(f.name) is not None}
@@ -164,15 +205,47 @@ class RankRequest:
     quality: "str | Callable[[Runtime], Judge]"
     stats: Path | None
     matched: bool
+    like: tuple[Path, ...]
+    avoid: str
+    hits: tuple[float, ...]
+    guide: Path | None
+    weights: dict[str, float]  # of the judges that α sets against quality
+    thumbs: Thumbs
 
     @staticmethod
-    def of(prompt: str, options: Mapping[str, Any]) -> "RankRequest":
-        prompt, alpha = check_prompt(_text("prompt", prompt)), options.get("alpha", DEFAULT_ALPHA)
-        require_range("Alpha", alpha, SHARE)
-        require_english(prompt)
-        stats = as_path(options["stats"]) if "stats" in options else None
-        judges = chosen_clap(options), options.get("quality", "pq")
-        return RankRequest(prompt, float(alpha), *judges, stats, not options.get("as_generated"))
+    def of(prompt: str | None, options: Mapping[str, Any]) -> "RankRequest":
+        """References may stand in for the prompt."""
+        like = tuple(map(as_path, listed(options.get("like", ()))))
+        if prompt is None and not like:
+            raise ScoreError("Give a prompt to rank by, or a reference that they should be like.")
+        words = ANY_SOUND if prompt is None else check_prompt(_text("prompt", prompt))
+        require_range("Alpha", alpha := options.get("alpha", DEFAULT_ALPHA), SHARE)
+        avoid = _text("text to avoid", options.get("avoid", ""))
+        require_english(words, avoid := check_prompt(avoid) if avoid.strip() else "")
+        stats, guide = (as_path(options[k]) if k in options else None for k in ("stats", "guide"))
+        hits = check_hits(map(plain, listed(options.get("hits", ()))))
+        if hits and guide:
+            raise ScoreError("Give hits or a guide, not both.")
+        asked = {"clap": prompt is not None, LIKE: like, AVOID: avoid, TIMING: hits or guide}
+        weights = check_weights(options.get("weights", {}), filter(asked.get, asked))
+        return RankRequest(
+            words,
+            float(alpha),
+            chosen_clap(options),
+            options.get("quality", "pq"),
+            stats,
+            not options.get("as_generated"),
+            like,
+            avoid,
+            hits,
+            guide,
+            weights,
+            Thumbs(names_of(options.get("liked", ())), names_of(options.get("disliked", ()))),
+        )
+
+    @property
+    def is_timed(self) -> bool:
+        return TIMING in self.weights
 
 
 @dataclass(frozen=True)
@@ -181,19 +254,16 @@ class SearchRequest:
     model: str
     precision: str
     compile: bool
-    avoid: str
     sampling: dict[str, Any]
     plan: Plan
     form: Form | None
     variations: int | None
+    steer: str
+    more_like: tuple[str, ...]
 
     @staticmethod
     def of(prompt: str, options: Mapping[str, Any]) -> "SearchRequest":
-        judging, avoid = (
-            RankRequest.of(prompt, options),
-            _text("text to avoid", options.get("avoid", "")),
-        )
-        require_english(avoid := check_prompt(avoid) if avoid.strip() else "")
+        judging = RankRequest.of(_text("prompt", prompt), options)
         method = _text("method", options.get("method", Plan.method)).lower()
         schedule = _text("schedule", options.get("schedule", QUICK)).lower()
         form, variations = _form(options), options.get("variations")
@@ -216,11 +286,20 @@ class SearchRequest:
             is_longer = isinstance(form, OneShot) and asked.get("seconds", 0) > _own_seconds(model)
             asked["seconds"] = form.seconds if is_longer else None
         sampling = asked_sampling(asked)
-        return SearchRequest(judging, model, *loading, avoid, sampling, plan, form, variations)
+        steer = check_steering(_text("steering", options.get("steer", ARRANGE)))
+        if steer != ARRANGE and not judging.is_timed:
+            raise ScoreError("There is nothing to steer by. Give hits or a guide.")
+        if form and judging.is_timed:
+            raise ScoreError(f"A {form.kind} cannot follow hits or a guide. Leave one of them out.")
+        more_like = names_of(options.get("more_like", ()))
+        require_count("The takes to have more of", len(more_like), (0, MAX_MORE))
+        return SearchRequest(
+            judging, model, *loading, sampling, plan, form, variations, steer, more_like
+        )
 
     @property
     def remarks(self) -> list[str]:
-        return remarks_on(self.judging.prompt, self.avoid)
+        return remarks_on(self.judging.prompt, self.judging.avoid)
 
     @property
     def window_seconds(self) -> float:

@@ -11,17 +11,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..audio.reading import is_audio
+from ..directions import EAR_WEIGHT, Thumbs
 from ..errors import ScoreError
 from ..export.sets import as_a_set
 from ..export.writer import export, shortfalls
 from ..settings import AUTO, Delivery
+from ..takes.ear import by_ear, resolved
 from ..takes.media import StoredTakes
 from ..takes.picks import mark_picked
 from ..takes.previews import preview_flac
 from ..takes.ranking import Ranking
 from ..takes.take import Scored
 from ..takes.variations import shortage, variations
-from .request import AnyPath, DeliveryOptions, LevelAndLabels, as_path, delivery_of, plain
+from .request import (
+    AnyPath,
+    DeliveryOptions,
+    LevelAndLabels,
+    Named,
+    as_path,
+    delivery_of,
+    names_of,
+    plain,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -112,8 +123,12 @@ class Take:
 class Takes(Sequence[Take]):
     """The usable takes, best first."""
 
-    def __init__(self, ranking: Ranking, variations: int | None = None) -> None:
-        self._ranking, self._variations = ranking, variations or 1
+    def __init__(
+        self, ranking: Ranking, variations: int | None = None, thumbs: Thumbs | None = None
+    ) -> None:
+        self._judged, self._thumbs = ranking, resolved(ranking, thumbs or Thumbs())
+        self._ranking = ranking = by_ear(ranking, self._thumbs)
+        self._variations = variations or 1
         self._takes = [Take(ranking, scored) for scored in ranking.usable]
         self.prompt: str = ranking.prompt
         self.best: Take = self._takes[0]
@@ -125,7 +140,15 @@ class Takes(Sequence[Take]):
 
     def at(self, alpha: float) -> "Takes":
         """The same takes, ranked at another α."""
-        return Takes(self._ranking.mixed_by(self._ranking.mix.at(plain(alpha))), self._variations)
+        moved = self._judged.mixed_by(self._judged.mix.at(plain(alpha)))
+        return Takes(moved, self._variations, self._thumbs)
+
+    def by_ear(
+        self, liked: Named = (), disliked: Named = (), weight: float = EAR_WEIGHT
+    ) -> "Takes":
+        """The same takes, ranked towards those that you liked. These replace earlier thumbs."""
+        thumbs = Thumbs(names_of(liked), names_of(disliked), plain(weight))
+        return Takes(self._judged, self._variations, thumbs)
 
     def variations(self, count: int) -> list[Take]:
         """The best take, then good unrelated ones that differ most from those before."""

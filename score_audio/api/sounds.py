@@ -14,7 +14,7 @@ from .request import SearchRequest
 
 
 def sound_of(request: SearchRequest, model: EzAudio, store: Store) -> Sound:
-    sound = describe(model, request.judging.prompt, request.sampling, request.avoid, store)
+    sound = describe(model, request.judging.prompt, request.sampling, request.judging.avoid, store)
     return shaped(sound, request.form)
 
 
@@ -23,7 +23,7 @@ def read_prompts(
 ) -> dict[int, str]:
     """Encode them all with one load of T5, or else give those that are too long, by index."""
     width, problems = model.transformer.module.sizes.text_width, {}
-    texts = [{"prompt": each.judging.prompt, "avoid": each.avoid} for each in requests]
+    texts = [{"prompt": each.judging.prompt, "avoid": each.judging.avoid} for each in requests]
     for index, by_column in enumerate(texts):
         for column, words in by_column.items():
             try:

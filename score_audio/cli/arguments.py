@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from .. import __version__, settings
+from .. import __version__, directions, settings
 from ..api.request import as_path
 from ..models import DEFAULT_MODEL
 from ..settings import Delivery, Loop, Plan, Vary
@@ -21,6 +21,15 @@ def _rate(text: str) -> int | str:
     return text if text == settings.AUTO else int(text)
 
 
+class _Weights(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, text: Any, flag: str | None = None) -> None:
+        name, _, weight = text.partition("=")
+        try:
+            namespace.weights = {**(namespace.weights or {}), name.strip(): float(weight)}
+        except ValueError:
+            parser.error(f"{flag} takes a judge and a number, such as like=2")
+
+
 def options_of(arguments: argparse.Namespace, kind: type) -> dict[str, Any]:
     """The flags that are set, as the API's options of the same names."""
     values = vars(arguments).items()
@@ -33,6 +42,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     # argparse gives up on an optional prompt once it has met a flag.
     if arguments.command == "edit" and arguments.prompt is None and left and left[0][:1] != "-":
         arguments.prompt = left.pop(0)
+    if arguments.command == "rank" and arguments.prompt is None and not arguments.like:
+        parser.error("rank needs --prompt or --like")
     if left:
         parser.error(f"unrecognized arguments: {' '.join(left)}")
     return arguments
@@ -93,6 +104,40 @@ def _mixing(parser: argparse.ArgumentParser) -> None:
     add("--stats", metavar="FILE", type=as_path, help="from calibrate (default: from these takes)")
 
 
+def _directing(parser: argparse.ArgumentParser, timed: bool = True) -> None:
+    add = parser.add_argument
+    many: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    add("--like", metavar="FILE", type=as_path, **many, help="recordings to sound like")
+    add("--avoid", metavar="TEXT", help="sounds that must not be heard, such as 'speech, music'")
+    if timed:
+        add("--hits", metavar="T", **many, help="the seconds on which a sound should start")
+        add("--guide", metavar="FILE", type=as_path, help="a recording whose loudness to follow")
+    add(
+        "--weight",
+        metavar="JUDGE=W",
+        dest="weights",
+        action=_Weights,
+        help=f"of {', '.join(directions.WEIGHED)}, against one another (default: 1 each)",
+    )
+
+
+def _by_ear(parser: argparse.ArgumentParser, what: str) -> None:
+    for flag, way in (("--liked", "towards"), ("--disliked", "away from")):
+        parser.add_argument(
+            flag, metavar=what, nargs="+", action="extend", help=f"rank {way} these"
+        )
+
+
+def _steering(parser: argparse.ArgumentParser) -> None:
+    _directing(parser)
+    parser.add_argument(
+        "--steer",
+        type=str.lower,
+        choices=directions.STEERINGS,
+        help="how takes are made to follow --hits or --guide (default: arrange)",
+    )
+
+
 def _making(parser: argparse.ArgumentParser, budget: str) -> None:
     add = parser.add_argument
     add(
@@ -118,6 +163,7 @@ def _making(parser: argparse.ArgumentParser, budget: str) -> None:
 def _generate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT")
     _shaping(parser)
+    _steering(parser)
     _one_search(parser)
 
 
@@ -125,6 +171,7 @@ def _cues(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("sheet", metavar="SHEET", type=as_path, help="an XLSX or CSV; flags fill its empty cells")
     _shaping(parser)
+    _steering(parser)
     _searching(parser)
     add("--variations", metavar="N", type=int, help="files for each cue (default: 1)")
 
@@ -140,6 +187,10 @@ def _shaping(parser: argparse.ArgumentParser) -> None:
 
 def _one_search(parser: argparse.ArgumentParser) -> None:
     _searching(parser)
+    _by_ear(parser, "TAKE")
+    parser.add_argument(
+        "--more-like", metavar="TAKE", nargs="+", action="extend", help="breed four more from each"
+    )
     add = parser.add_mutually_exclusive_group().add_argument
     add("--variations", metavar="N", type=int, help="write N unrelated takes, levelled as a set")
     add(
@@ -191,8 +242,9 @@ def _edit(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="replace only these, such as 1,2 or L,LFE (default: all)",
     )
+    _directing(parser, timed=False)
     _one_search(parser)
-    parser.set_defaults(model=None, avoid=None)  # our own file has its own
+    parser.set_defaults(model=None)  # our own file has its own
 
 
 def _searching(parser: argparse.ArgumentParser) -> None:
@@ -211,7 +263,6 @@ def _searching(parser: argparse.ArgumentParser) -> None:
     )
     add("--method", type=str.lower, choices=settings.METHODS, default=Plan.method)
     add("--seed", metavar="S", type=int, default=Plan.seed, help="(default: %(default)s)")
-    add("--avoid", metavar="TEXT", default="", help="what the takes should not sound like")
     _judging(parser)
     _mixing(parser)
     _delivering(parser)
@@ -247,7 +298,9 @@ def _delivering(parser: argparse.ArgumentParser) -> None:
 def _rank(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", metavar="FILE_OR_FOLDER", type=as_path, nargs="+")
-    add("--prompt", metavar="P", required=True, help="what the audio should sound like")
+    add("--prompt", metavar="P", help="what the audio should sound like; --like may stand in")
+    _directing(parser)
+    _by_ear(parser, "FILE")
     _judging(parser)
     _mixing(parser)
     add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
@@ -310,3 +363,4 @@ def _replay(parser: argparse.ArgumentParser) -> None:
         type=as_path,
         help="for an edit, the audio that it was made from",
     )
+    add("--guide", metavar="FILE", type=as_path, help="the recording that it follows, if any")

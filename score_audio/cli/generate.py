@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from .. import mini
-from ..api.request import DeliveryOptions, SearchOptions, SearchRequest, delivery_of
+from ..api.request import ANY_SOUND, DeliveryOptions, SearchOptions, SearchRequest, delivery_of
 from ..errors import require_count
 from ..models import named_model
 from ..runtime.files import require_writable, write_keeping_old
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def run(arguments: Namespace, edit: Edit | None = None) -> None:
     options = options_of(arguments, SearchOptions) | {"prompt": arguments.prompt}
-    request = SearchRequest.of(arguments.prompt or "a sound" if edit else arguments.prompt, options)
+    request = SearchRequest.of(arguments.prompt or ANY_SOUND if edit else arguments.prompt, options)
     if arguments.keep is not None:
         require_count("--keep", arguments.keep, (1, MAX_POOL))
     delivery = delivery_of(options_of(arguments, DeliveryOptions))
@@ -30,6 +30,7 @@ def run(arguments: Namespace, edit: Edit | None = None) -> None:
     from ..export.delivery import fit_delivery
     from ..export.metadata import record_in
     from ..export.revisions import as_revision, revised
+    from ..takes.ear import by_ear, resolved
     from .terminal import terminal_runtime
 
     editing = None
@@ -56,16 +57,19 @@ def run(arguments: Namespace, edit: Edit | None = None) -> None:
             note("Stopped. Writing the takes so far; the same command goes on from here.")
             _write(latest[0], arguments, delivery)
         raise
-    _write(latest[0], arguments, delivery)
+    _write(by_ear(latest[0], resolved(latest[0], request.judging.thumbs)), arguments, delivery)
     if named_model(request.model).is_mini:
         note(mini.NOTICE)
 
 
 def _chosen(takes: "Ranking", arguments: Namespace) -> list["Scored"]:
+    from ..takes.take import ASKED_FOR
     from ..takes.variations import best_by_founder, variations
 
     if arguments.variations:
         return variations(takes, arguments.variations, takes.best)
+    if not arguments.keep and (bred := [t for t in takes.usable if t.round == ASKED_FOR]):
+        return bred
     if arguments.keep or (arguments.method, arguments.command) == ("best-of-n", "generate"):
         return takes.usable[: arguments.keep]
     return best_by_founder(takes)[:HANDFUL]

@@ -11,9 +11,10 @@ from .output import note_each, note_skipped, print_takes, takes_as_json
 
 def run(arguments: Namespace) -> None:
     request = RankRequest.of(arguments.prompt, options_of(arguments, RankOptions))
-    note_each(remarks_on(request.prompt))
+    note_each(remarks_on(request.prompt, request.avoid))
 
     from ..api.studio import Studio
+    from ..takes.ear import by_ear, resolved
     from .terminal import terminal_runtime
 
     skipped: list[str] = []
@@ -24,6 +25,7 @@ def run(arguments: Namespace) -> None:
 
     with terminal_runtime(arguments.device) as runtime:
         takes = Studio(runtime).rank(arguments.paths, request, skip)
+    takes = by_ear(takes, resolved(takes, request.thumbs))
 
     names = {take.number: str(take.id) for take in takes.ranked}
     if arguments.json:

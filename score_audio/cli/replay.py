@@ -11,6 +11,7 @@ from .terminal import terminal_runtime
 def run(arguments: Namespace) -> None:
     recorded = read_recorded(arguments.file)
     with terminal_runtime(arguments.device) as runtime:
-        written = Studio(runtime).replay(recorded, arguments.out, arguments.model, arguments.source)
+        given = arguments.out, arguments.model, arguments.source, arguments.guide
+        written = Studio(runtime).replay(recorded, *given)
     note_each(recorded.remarks)
     print(printable(written))

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, TypeVar
 
+from ..directions import Timing
 from ..errors import ScoreError
 from ..runtime.keys import digest
 from ..settings import EDITS, FORMS, Edit, Form, Sampling, check_prompt
 
-Settings = TypeVar("Settings", bound=Sampling | Edit | Form)
+Settings = TypeVar("Settings", bound=Sampling | Edit | Form | Timing)
 
 TAKE_PREFIX = "take "  # of an edit's source that is no file
 RENDERING = 1  # raise it when the same recipe starts to give other samples
@@ -18,7 +19,7 @@ _FIRST_SETTINGS = {"seconds", "steps", "guidance", "rescale", "eta"}
 _FIRST_SETTINGS |= {"start", "end", "old_level", "strength", "join"}
 
 
-def settings_as_json(settings: Sampling | Edit | Form) -> dict[str, Any]:
+def settings_as_json(settings: Sampling | Edit | Form | Timing) -> dict[str, Any]:
     return {
         field.name: value
         for field in fields(settings)
@@ -65,6 +66,12 @@ class Recipe:
     edited: str = ""  # the name of the edit's source
     exact: str = ""  # a digest of all the weights and audio behind it, which only the store needs
     form: Form | None = None
+    timing: Timing | None = None
+
+    @property
+    def kind(self) -> str:
+        """For a message about a sound that is not a plain one."""
+        return f"a {self.form.kind}" if self.form else "an edit" if self.edit else "timed"
 
     def key(self, seed: int) -> str:
         """The same on every machine and in every release, so a pick can name its sound by it."""
@@ -88,6 +95,8 @@ class Recipe:
             content["edit"] = {"mode": self.edit.mode, **settings, "source": self.edited}
         if self.form:
             content["form"] = {"kind": self.form.kind, **_with_floats(settings_as_json(self.form))}
+        if self.timing:
+            content["timing"] = settings_as_json(self.timing)
         return content
 
     @staticmethod
@@ -96,6 +105,7 @@ class Recipe:
         left = {**content}
         edit_left = {**(left.pop("edit", None) or {})}
         form_left = {**(left.pop("form", None) or {})}
+        timing_left = {**(left.pop("timing", None) or {})}
         texts = {"model": left.pop("model"), "edited": edit_left.pop("source") if edit_left else ""}
         sampling: Sampling | HostGraph
         if "graph" in left:
@@ -107,10 +117,13 @@ class Recipe:
             raise TypeError("a number in place of text")
         edit = _take_settings(EDITS[edit_left.pop("mode")], edit_left) if edit_left else None
         form = _take_settings(FORMS[form_left.pop("kind")], form_left) if form_left else None
-        if unknown := [*left, *edit_left, *form_left]:
+        timing = _take_settings(Timing, timing_left) if timing_left else None
+        if unknown := [*left, *edit_left, *form_left, *timing_left]:
             raise ScoreError(
                 f'This take has a setting, "{unknown[0][:40]}", from a newer release of SCORE. '
                 "Update to use it."
             )
         prompt = check_prompt(prompt)
-        return Recipe(prompt, sampling=sampling, edit=edit, exact=exact, form=form, **texts)
+        return Recipe(
+            prompt, sampling=sampling, edit=edit, exact=exact, form=form, timing=timing, **texts
+        )

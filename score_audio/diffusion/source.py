@@ -1,13 +1,14 @@
 """A Source turns noise into audio. A Sound is one with a name, and a way to deliver its takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
 from ..audio.clip import Clip, Spliced
 from ..audio.fades import faded
+from ..audio.guide import Guide
 from ..audio.loudness import as_output
 from ..settings import Sampling
 from .noise import State, StepNoise
@@ -96,6 +97,10 @@ class Finish:
 
 
 class Varier(Protocol):
+    @property
+    def seconds(self) -> float:
+        """Of its own takes."""
+
     def like(self, clip: Clip) -> tuple[Source, Tensor]:
         """A source of the clip's length, and the clip as one of its latents.
 
@@ -119,6 +124,12 @@ class Looper(Protocol):
         """A source of that length, whose takes run on from their end into their start."""
 
 
+@runtime_checkable
+class Controllable(Protocol):
+    def controlled(self, guide: Guide) -> tuple[Source, str, str]:
+        """Its source under a ControlNet, and the fingerprint and checksum of that one's weights."""
+
+
 @dataclass(frozen=True)
 class Sound:
     """Cheap to make and to drop: its takes live in the store, under its recipe's key."""
@@ -126,7 +137,9 @@ class Sound:
     recipe: Recipe
     source: Source
     finish: Finish = field(default_factory=Finish)
-    generator: Varier | None = None  # for edits; an edit, a one-shot or a bed has none
+    generator: Varier | None = None  # to make other sounds from; only a plain one has it
+    # The same with other values for the settings that were left to the model.
+    with_defaults: "Callable[[Mapping[str, Any]], Sound] | None" = None
 
     @property
     def steps(self) -> int:

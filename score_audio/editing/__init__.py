@@ -1,4 +1,4 @@
-"""New sounds from a sound: edits of a recording, one-shots and beds."""
+"""New sounds from a sound: edits of a recording, one-shots, beds and timed takes."""
 
 import math
 from dataclasses import replace
@@ -45,8 +45,8 @@ def edited(sound: Sound, recording: Clip, edit: Edit, named: SourceName | None =
     recipe, generator = sound.recipe, sound.generator
     if generator is None:
         raise ScoreError(
-            f"This sound is already {'a ' + recipe.form.kind if recipe.form else 'an edit'}. To "
-            "edit it, take the sound from Describe Sound and the source audio from Audition Takes."
+            f"This sound is already {recipe.kind}. To edit it, take the sound from Describe Sound "
+            "and the source audio from Audition Takes."
         )
     recording = recording if named else recording.as_own()
     check_edit(recording, edit, _window_seconds(sound, edit))

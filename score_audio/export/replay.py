@@ -10,6 +10,7 @@ import soundfile
 import torch
 
 from ..audio.clip import Clip, Spliced
+from ..audio.guide import Guide, recorded_guide
 from ..audio.loudness import as_output
 from ..audio.reading import read_audio
 from ..diffusion.recipe import TAKE_PREFIX, HostGraph, Recipe, SourceName
@@ -53,6 +54,25 @@ class Recorded:
         if self.recipe.edited == recording.identity():
             return recording, None
         return recording.as_own(), SourceName(self.recipe.edited, recording.digest())
+
+    def guide(self, path: Path | None) -> Guide | None:
+        """What this take was steered by. Hits are in the record, and a recording is not."""
+        if (timing := self.recipe.timing) is None or timing.hits:
+            return Guide(timing.hits) if timing else None
+        recording = read_audio(path) if path else None
+        if not recording or not path or timing.guide not in _names_of(recording, path):
+            raise ScoreError(
+                f"{self.path} follows a guide. Give that recording, unchanged, with --guide."
+            )
+        return recorded_guide(recording)
+
+    def check_controlnet(self, remade: Recipe) -> None:
+        then, now = (recipe.timing and recipe.timing.controlnet for recipe in (self.recipe, remade))
+        if then != now:
+            raise ScoreError(
+                f"{self.path} was made with another ControlNet ({then}, not {now}). Put the "
+                "original beside the model."
+            )
 
     def check_weights(self, name: str, fingerprint: str) -> None:
         if fingerprint != self.recipe.fingerprint:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -14,14 +15,22 @@ from ..runtime.devices import Placed, Runtime
 from ..runtime.weights import Weights, assign, checksum, fingerprint, read_weights, reading, under
 from ..settings import INPAINTING, MINI_SAMPLING, PRECISIONS, Sampling
 from .codecs import Codec, MelCodec, TexturedMelCodec
+from .controlnet import Controlled, ControlNet
 from .text import ENCODERS
-from .transformer import Sizes, Transformer
+from .transformer import Sizes, Transformer, Trunk
 from .vae import Vae
 
 REPO = "OpenSound/EzAudio"
 RELEASED_VAE = "ckpts/vae/1m.pt"
+RELEASED_CONTROLNET = "ckpts/controlnet/s3_l_energy.pt"
 _SHARE_IN_FP16 = 0.6  # of a transformer file's size, with room to work
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
+
+
+class Control(NamedTuple):
+    transformer: Placed[Controlled]
+    fingerprint: str  # of the ControlNet alone
+    checksum: str
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,31 @@ class EzAudio:
     defaults: Sampling
     inpainting: Sampling  # its defaults for replace, extend and loop
     runtime: Runtime
+    file: Path
+    compiled: bool
+
+    @cached_property
+    def control(self) -> Control:
+        """With the energy ControlNet, which is loaded when it is first asked for."""
+        transformer = self.transformer.module
+        path = _beside(self.file, RELEASED_CONTROLNET)
+        is_large = (transformer.sizes.width, transformer.sizes.depth) == (1024, 12)
+        if self.name == "xl" or not (path or is_large):
+            raise ScoreError(f"The ControlNet is for EzAudio-L, not {self.name}. Use arrange.")
+        path = path or hub.find_file(self.runtime, "ezaudio", REPO, RELEASED_CONTROLNET)
+        with reading(path, f"the energy ControlNet of {self.name}"):
+            unused = ("inv_freq", "mask_embed")  # the second only in training
+            weights = {
+                k: v for k, v in read_weights(path, "model").items() if not k.endswith(unused)
+            }
+            with torch.device("meta"):
+                network = ControlNet(transformer.sizes)
+            assign(network, weights)
+        identity = fingerprint(network), checksum(network.state_dict().values())
+        network.set_precision(transformer.dtype)
+        if self.compiled:
+            _compile(network)
+        return Control(self.runtime.place(Controlled(transformer, network)), *identity)
 
 
 def load_ezaudio(
@@ -50,7 +84,9 @@ def load_ezaudio(
         mel_codec = TexturedMelCodec if "texture" in mel else MelCodec
         codec: Codec | None = mel_codec(**mel) if mel else None
     if codec is None:
-        codec = _load_vae(_find_vae(path, runtime))
+        codec = _load_vae(
+            _beside(path, RELEASED_VAE) or hub.find_file(runtime, "ezaudio", REPO, RELEASED_VAE)
+        )
     whole = torch.nn.ModuleList([transformer, codec])
     identity = fingerprint(whole), checksum(whole.state_dict().values())
     transformer.set_precision(_DTYPES[precision])
@@ -58,7 +94,7 @@ def load_ezaudio(
         _compile(transformer)
     placed = runtime.place(transformer), runtime.place(codec)
     defaults = (MINI_SAMPLING, MINI_SAMPLING) if mel else (Sampling(), INPAINTING)
-    return EzAudio(name, *identity, precision, *placed, *defaults, runtime)
+    return EzAudio(name, *identity, precision, *placed, *defaults, runtime, path, compiled)
 
 
 def resolve_precision(precision: str, runtime: Runtime) -> str:
@@ -69,7 +105,7 @@ def resolve_precision(precision: str, runtime: Runtime) -> str:
     return precision
 
 
-def _compile(transformer: Transformer) -> None:
+def _compile(transformer: Trunk) -> None:
     """Block by block: they share their code, so only the kinds with and without a skip compile."""
     from torch._dynamo.exc import TorchDynamoException
 
@@ -101,11 +137,12 @@ def _locate(model: str, runtime: Runtime) -> tuple[str, Path]:
     )
 
 
-def _find_vae(transformer: Path, runtime: Runtime) -> Path:
-    folder = transformer.absolute().parent
-    beside = [folder.parent / "vae" / "1m.pt", folder / "vae" / "1m.pt", folder / "1m.pt"]
-    found = next(filter(Path.is_file, beside), None)
-    return found or hub.find_file(runtime, "ezaudio", REPO, RELEASED_VAE)
+def _beside(transformer: Path, released: str) -> Path | None:
+    """Another file of the release: where that has it, or in the transformer's own folder."""
+    folder, name = transformer.absolute().parent, Path(released).relative_to("ckpts")
+    return next(
+        filter(Path.is_file, [folder.parent / name, folder / name, folder / name.name]), None
+    )
 
 
 def _build_transformer(released: Weights) -> Transformer:

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..audio.clip import Clip
+from ..audio.guide import Guide
 from ..diffusion import circle
 from ..diffusion.guidance import guided
 from ..diffusion.noise import State, StepNoise, keyed_noise
@@ -19,10 +20,12 @@ from ..diffusion.recipe import Recipe
 from ..diffusion.solvers import Meter, solve
 from ..diffusion.source import JUDGING_CALLS, Sound, Source, WorkingBytes
 from ..errors import ScoreError
+from ..runtime.devices import Placed
 from ..runtime.keys import digest
 from ..runtime.store import Store
 from ..settings import QUICK, SECONDS, Bed, Sampling, check_prompt
 from . import schedule, text
+from .controlnet import energy_of
 from .model import EzAudio
 from .transformer import LATENT_CHANNELS, Known, Text, Tokens
 from .vae import SAMPLE_RATE, SAMPLES_PER_FRAME
@@ -53,7 +56,11 @@ def describe(
     recipe = Recipe(
         prompt, model.name, settings, model.fingerprint, model.precision, avoid, exact=exact
     )
-    return Sound(recipe, prompted.source, generator=prompted)
+
+    def with_defaults(defaults: Mapping[str, Any]) -> Sound:
+        return describe(model, prompt, {**defaults, **asked}, avoid, store)
+
+    return Sound(recipe, prompted.source, generator=prompted, with_defaults=with_defaults)
 
 
 @dataclass(frozen=True)
@@ -65,12 +72,22 @@ class Prompted:
     fitted_samples: int | None = None  # of a recording, whose length need not be a setting's
     known: Known | None = None
     loops: bool = False  # its latents are circles of any length, heard through its window
+    energy: Tensor | None = None  # for the ControlNet
+
+    @property
+    def seconds(self) -> float:
+        return self.sampling.seconds
+
+    @property
+    def _network(self) -> Placed[Any]:
+        return self.model.transformer if self.energy is None else self.model.control.transformer
 
     @property
     def source(self) -> Source:
         frames = _frames(round(self.sampling.seconds * SAMPLE_RATE))
         sizes, branches = self.model.transformer.module.sizes, 1 + (self.sampling.guidance != 1)
-        live_values = (sizes.depth + 6) * sizes.width + 3 * sizes.hidden  # skips, stream, MLP
+        skips = sizes.depth * (1 + (self.energy is not None))
+        live_values = (skips + 6) * sizes.width + 3 * sizes.hidden  # with the stream and the MLP
         working = 4 * live_values * branches, self.model.codec.module.bytes_per_frame
         return Source(
             (LATENT_CHANNELS, frames),
@@ -81,6 +98,13 @@ class Prompted:
             WorkingBytes(*(frames * each for each in working)),
             step_costs=schedule.calls_by_step(self.sampling),
         )
+
+    def controlled(self, guide: Guide) -> tuple[Source, str, str]:
+        energy, control = (
+            energy_of(guide, self.source.shape[1] * SAMPLES_PER_FRAME),
+            self.model.control,
+        )
+        return replace(self, energy=energy).source, control.fingerprint, control.checksum
 
     def looped(self, seconds: float) -> Source:
         samples = round(seconds * SAMPLE_RATE)
@@ -180,17 +204,18 @@ class Prompted:
     ) -> State:
         """Nothing in the loop waits for the device, so noise is drawn while it still works."""
         self.encoded()  # T5 comes and goes before the transformer is loaded
-        source, sampling, device = self.source, self.sampling, self.model.transformer.device
-        transformer = self.model.transformer.load(len(x) * source.working_bytes.advance)
+        source, sampling, device = self.source, self.sampling, self._network.device
+        transformer = self._network.load(len(x) * source.working_bytes.advance)
         texts = [_moved(prepared, device) for prepared in self._texts]
         timesteps = schedule.timesteps(sampling)[steps.start : steps.stop]
         modulations = transformer.modulate(torch.tensor(timesteps, device=device))
         known = self.known and Known(*(part.to(device) for part in self.known))
+        control = () if self.energy is None else (self.energy.to(device),)
 
         def branches(x: Tensor, step: int) -> Tensor:
             read = texts[: source.step_costs[step]]
             meter.calls += len(read)
-            return transformer(x, modulations[step - steps.start], read, known, dtype)
+            return transformer(x, modulations[step - steps.start], read, known, dtype, *control)
 
         def fresh(step: int) -> Tensor:
             return _queued_copy(noise(step), device)
@@ -205,7 +230,7 @@ class Prompted:
     @cached_property
     def _texts(self) -> list[Text]:
         """Kept on the CPU, so that unloading the model leaves nothing on the device."""
-        placed = self.model.transformer
+        placed = self._network
         return [_moved(placed.module.read(e.to(placed.device)), "cpu") for e in self.encoded()]
 
     @torch.inference_mode()

@@ -241,22 +241,19 @@ def _mlp(inputs: int, width: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, width))
 
 
-class Transformer(nn.Module):
+class Trunk(nn.Module):
+    """The way in, which the transformer and its ControlNet both have."""
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.sizes, self.dtype = sizes, torch.float32
         width = sizes.width
-        self.mask_embed = nn.Parameter(torch.zeros(LATENT_CHANNELS))
         self.patch_embed = nn.ModuleDict({"proj": nn.Conv1d(2 * LATENT_CHANNELS + 1, width, 1)})
         self.time_embed = nn.ModuleDict({"mlp": _mlp(TIME_CHANNELS, width)})
         self.time_ada = nn.Linear(width, 6 * width)
-        self.time_ada_final = nn.Linear(width, 2 * width)
         self.context_embed = _mlp(sizes.text_width, width)
-        self.in_blocks = nn.ModuleList(Block(sizes) for _ in range(sizes.depth))
-        self.mid_block = Block(sizes)
-        self.out_blocks = nn.ModuleList(Block(sizes, has_skip=True) for _ in range(sizes.depth))
-        self.final_block = FinalBlock(width)
-        self.blocks = [module for module in self.modules() if isinstance(module, Block)]
+        self.blocks = [Block(sizes) for _ in range(sizes.depth)]
+        self.in_blocks = nn.ModuleList(self.blocks)
 
     def set_precision(self, dtype: torch.dtype) -> None:
         """Hold the weights of the blocks' large matrix products in `dtype`."""
@@ -272,23 +269,41 @@ class Transformer(nn.Module):
         return [block.read(text, mask) for block in self.blocks]
 
     def modulate(self, timesteps: Tensor) -> Tensor:
-        """Every gain, bias and gate at each timestep: (timesteps, 6 * blocks + 2, D)."""
+        """Every gain, bias and gate at each timestep: (timesteps, rows, D), with 6 to a block."""
         pairs = torch.arange(0, TIME_CHANNELS, 2, device=timesteps.device)
         angles = timesteps[:, None] * (-math.log(10_000) * pairs / TIME_CHANNELS).exp()
         sinusoids = torch.cat([angles.cos(), angles.sin()], -1)
-        time = F.silu(self.time_embed["mlp"](sinusoids))
-        shared = self.time_ada(time)
-        rows = [row for block in self.blocks for row in block.modulate(time, shared)]
-        rows += fold(self.final_block.norm, *self.time_ada_final(time).chunk(2, -1))
-        return torch.stack(rows, 1)
+        return torch.stack(self._rows(F.silu(self.time_embed["mlp"](sinusoids))), 1)
 
-    def _embed(self, x: Tensor, known: Known | None) -> Tensor:
+    def _rows(self, time: Tensor) -> list[Tensor]:
+        shared = self.time_ada(time)
+        return [row for block in self.blocks for row in block.modulate(time, shared)]
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        return convolve(cast(nn.Conv1d, self.patch_embed["proj"]), inputs)
+
+
+class Transformer(Trunk):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        self.mask_embed = nn.Parameter(torch.zeros(LATENT_CHANNELS))
+        self.time_ada_final = nn.Linear(sizes.width, 2 * sizes.width)
+        self.mid_block = Block(sizes)
+        self.out_blocks = nn.ModuleList(Block(sizes, has_skip=True) for _ in range(sizes.depth))
+        self.final_block = FinalBlock(sizes.width)
+        self.blocks = [module for module in self.modules() if isinstance(module, Block)]
+
+    def _rows(self, time: Tensor) -> list[Tensor]:
+        last = fold(self.final_block.norm, *self.time_ada_final(time).chunk(2, -1))
+        return super()._rows(time) + last
+
+    def inputs(self, x: Tensor, known: Known | None) -> Tensor:
+        """(B, T, 2C + 1)."""
         given, flag = self.mask_embed[:, None].expand_as(x), torch.ones_like(x[:, :1])
         if known is not None:
             given = torch.where(known.regenerate, given, known.latent)
             flag = flag * known.regenerate
-        inputs = torch.cat([x, given, flag], 1).transpose(1, 2)
-        return convolve(cast(nn.Conv1d, self.patch_embed["proj"]), inputs)
+        return torch.cat([x, given, flag], 1).transpose(1, 2)
 
     def forward(
         self,
@@ -297,13 +312,14 @@ class Transformer(nn.Module):
         texts: Sequence[Text],
         known: Known | None = None,
         dtype: torch.dtype | None = None,
+        additions: Sequence[Tensor] = (),
     ) -> Tensor:
         """The velocity of x (B, C, T) under each text: (texts, B, C, T).
 
         `modulation` is one row of `modulate`, or (rows, B, 1, D) for a timestep per example.
-        `dtype` is the weights' own by default.
+        `dtype` is the weights' own by default. A ControlNet's `additions` go to the long skips.
         """
-        h = self._embed(x, known).repeat(len(texts), 1, 1)
+        h = self.embed(self.inputs(x, known)).repeat(len(texts), 1, 1)
         rope = rotation(x.shape[-1], self.sizes.width // self.sizes.heads, x.device)
         rows = modulation.unbind()
         skips: list[Tensor] = []
@@ -313,5 +329,5 @@ class Transformer(nn.Module):
             own_rows = rows[6 * index : 6 * index + 6]
             h = block(h, skip, own_rows, block_texts, rope, dtype or self.dtype)
             if index < self.sizes.depth:
-                skips.append(h)
+                skips.append(h + additions[index] if additions else h)
         return self.final_block(h, *rows[-2:]).unflatten(0, (len(texts), -1))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..directions import AVOID, LIKE, TIMING
 from ..errors import MALFORMED, ScoreError, first_line
 from ..settings import MAX_CLIPS
 from .composite import NO_SPREAD, Reward, Statistics, loudness_name, only_term, standardize
@@ -38,7 +39,9 @@ class Calibration:
         """Standardize a single reward, if this was measured with its checkpoint."""
         term = only_term(reward)
         if (measured := self.rewards.get(term.axis)) is None:
-            raise ScoreError(f"The statistics have no {term.axis.upper()}. Calibrate again.")
+            is_direction = term.axis in (LIKE, AVOID, TIMING)
+            advice = "Standardize it on the first takes" if is_direction else "Calibrate again"
+            raise ScoreError(f"The statistics have no {term.axis.upper()}. {advice}.")
         if measured.fingerprint != term.judge.fingerprint:
             raise ScoreError(
                 f"The statistics were measured with {measured.checkpoint} "

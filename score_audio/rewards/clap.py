@@ -30,10 +30,19 @@ class ClapNetwork(nn.Module):
         self.model: Any = model.float()
         self.features = clap_features.ClapFeatures(self.model.config.audio_config.enable_fusion)
 
-    def embed_audio(self, windows: Tensor) -> Tensor:
+    def _heard(self, windows: Tensor) -> Any:
         never_longer = torch.zeros(len(windows), 1, dtype=torch.bool, device=windows.device)
-        heard = self.model.audio_model(self.features(windows), is_longer=never_longer)
-        return F.normalize(self.model.audio_projection(heard.pooler_output), dim=-1)
+        return self.model.audio_model(self.features(windows), is_longer=never_longer)
+
+    def embed_audio(self, windows: Tensor) -> Tensor:
+        return F.normalize(self.model.audio_projection(self._heard(windows).pooler_output), dim=-1)
+
+    def embed_moments(self, windows: Tensor) -> Tensor:
+        """(B, 15, D): an eighth of the window at a time, from the tokens that it would pool."""
+        in_time = self._heard(windows).last_hidden_state.mean(2)
+        span = in_time.shape[-1] // 8
+        moments = F.avg_pool1d(in_time, span, span // 2).mT
+        return F.normalize(self.model.audio_projection(moments), dim=-1)
 
     def embed_text(self, tokens: Tensor) -> Tensor:
         read = self.model.text_model(tokens[None])
@@ -74,6 +83,10 @@ class Clap(Judge):
                 f"{MAX_TOKENS}. Shorten it to about 50 words."
             )
         return torch.tensor(tokens)
+
+    def shortened(self, text: str, tokens: int) -> str:
+        ids = self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+        return text if len(ids) <= tokens else str(self.tokenizer.decode(ids[:tokens]))
 
     def check_prompt(self, prompt: str) -> None:
         require_english(prompt)

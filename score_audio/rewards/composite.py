@@ -92,8 +92,8 @@ class Reward:
     @property
     def mix(self) -> Mix:
         columns = (
-            Column(label, term.judge.checkpoint, term.described_statistics, term.shares)
-            for label, term in zip(self.labels, self.terms, strict=True)
+            Column(label, t.judge.checkpoint, t.described_statistics, t.shares, t.judge.drawing)
+            for label, t in zip(self.labels, self.terms, strict=True)
         )
         matcher = next((n for n, term in enumerate(self.terms) if term.judge.embeds), None)
         return Mix(tuple(columns), self.by_rank, matcher)
@@ -108,7 +108,10 @@ class Reward:
         return self.terms[0].shares[-1].alpha if self.terms[0].shares else DEFAULT_ALPHA
 
     def at(self, alpha: float) -> "Reward":
-        columns = zip(self.terms, self.mix.at(alpha).columns, strict=True)
+        return self.weighed_as(self.mix.at(alpha))
+
+    def weighed_as(self, mix: Mix) -> "Reward":
+        columns = zip(self.terms, mix.columns, strict=True)
         return replace(self, terms=tuple(replace(t, shares=c.shares) for t, c in columns))
 
     def check(self, prompt: str, matched: bool) -> None:
@@ -171,6 +174,16 @@ def composite(
             shares = (*term.shares, Share(slider, alpha, prompt_side))
             terms.append(replace(term, statistics=statistics, shares=shares))
     return Reward(tuple(terms), by_rank)
+
+
+def blend(rewards: Sequence[tuple[Reward, float]]) -> Reward:
+    """Any number of rewards by their weights, as a chain of composites."""
+    (blended, total), *others = rewards
+    for reward, weight in others:
+        share = total / (total + weight) if total + weight else 1
+        blended = composite(blended, reward, share, slider=reward.labels[0])
+        total += weight
+    return blended
 
 
 def ranks(scores: Table) -> Table:

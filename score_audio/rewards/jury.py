@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -73,10 +74,13 @@ class _Hearing(NamedTuple):
 class _Case:
     subject: Subject
     hearing: _Hearing | None = None
-    impressions: dict[Judge, Tensor] = field(default_factory=dict)
+    impressions: dict[str, Tensor] = field(default_factory=dict)  # by their judge's `hearing`
 
 
-_Heard = tuple[_Case, Clip]
+class _Heard(NamedTuple):
+    case: _Case
+    clip: Clip
+    in_time: Clip | None  # for a judge that keeps time
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,10 @@ class Jury:
     judges: Sequence[Judge]
     matched: bool
     store: Store
+
+    @cached_property
+    def _listeners(self) -> list[Judge]:
+        return list({judge.ears.hearing: judge.ears for judge in self.judges}.values())
 
     def judge(
         self, subjects: Sequence[Subject], progress: Progress | None = None
@@ -95,7 +103,7 @@ class Jury:
         open_cases, done = list(filter(self._is_open, cases)), 0
         for group in _groups(self._hear(open_cases)):
             done += len(group)
-            for judge in self.judges:
+            for judge in self._listeners:
                 self._listen(judge, group, progress, done, len(open_cases))
         return [self._verdict(case) for case in cases]
 
@@ -105,7 +113,7 @@ class Jury:
             rules.append(subject.delay)
         if judge:
             prompt = subject.brief.prompt if judge.reads_prompts else None
-            rules += [judge.fingerprint, judge.checksum, judge.axes, prompt]
+            rules += [judge.hearing, judge.checksum, judge.axes, prompt]
         kind = "impression" if judge else "hearing"
         return Key(subject.shelf, subject.item, f"{kind} {digest(rules)}")
 
@@ -113,14 +121,14 @@ class Jury:
         case = _Case(subject)
         if kept := self.store.read(self._key(subject)):
             case.hearing = _Hearing(*json.loads(kept.content))
-        for judge in self.judges:
+        for judge in self._listeners:
             if kept := self.store.read(self._key(subject, judge)):
-                case.impressions[judge] = safetensors.torch.load(kept.content)["impression"]
+                case.impressions[judge.hearing] = safetensors.torch.load(kept.content)["impression"]
         return case
 
     def _is_open(self, case: _Case) -> bool:
         return not case.hearing or not (
-            case.hearing.rejection or len(case.impressions) == len(self.judges)
+            case.hearing.rejection or len(case.impressions) == len(self._listeners)
         )
 
     def _hear(self, cases: Iterable[_Case]) -> Iterator[_Heard]:
@@ -134,12 +142,18 @@ class Jury:
             case.hearing = _Hearing(heard.rejection, flaws, clip.seconds, waveform)
             self.store.write({self._key(case.subject): json.dumps(case.hearing).encode()})
             if not heard.rejection:
-                yield case, delayed(heard.clip, case.subject.delay)
+                keeps_time = any(judge.keeps_time for judge in self._listeners)
+                in_time = clip.downmixed() if keeps_time else None
+                yield _Heard(case, delayed(heard.clip, case.subject.delay), in_time)
 
     def _listen(
         self, judge: Judge, group: list[_Heard], progress: Progress, done_after: int, total: int
     ) -> None:
-        unheard = [(case, clip) for case, clip in group if judge not in case.impressions]
+        unheard = [
+            (case, in_time if in_time and judge.keeps_time else clip)
+            for case, clip, in_time in group
+            if judge.hearing not in case.impressions
+        ]
         if not unheard:
             return
         done = done_after - len(unheard)
@@ -151,7 +165,7 @@ class Jury:
         for (case, _), impression in zip(
             unheard, judge.listen(clips, prompts, report), strict=True
         ):
-            case.impressions[judge] = impression
+            case.impressions[judge.hearing] = impression
             if impression.isfinite().all():  # or a passing fault would reject the clip for good
                 content = safetensors.torch.save({"impression": impression})
                 self.store.write({self._key(case.subject, judge): content})
@@ -164,11 +178,11 @@ class Jury:
         (rejection, flaws, seconds, waveform), brief = case.hearing, case.subject.brief
         verdict = Verdict(rejection, {}, unwanted(flaws, brief.prompt), {}, seconds, waveform)
         for judge in () if rejection else self.judges:
-            impression = case.impressions[judge]
+            impression = case.impressions[judge.ears.hearing]
             verdict.scores[judge.fingerprint] = scores = judge.interpret(impression, brief)
             if not all(map(math.isfinite, scores.values())):
                 return Verdict(f"unscorable by {judge.title}")
-            if judge.embeds:
+            if judge.ears.embeds:
                 unit = F.normalize(impression, dim=0)
                 verdict.embeddings[judge.fingerprint] = unit.half().numpy()
         return verdict
@@ -189,9 +203,10 @@ def file_subject(path: Path, brief: Brief, skip: Callable[[str], None]) -> Subje
 
 def _groups(heard: Iterable[_Heard]) -> Iterator[list[_Heard]]:
     group, samples = [], 0.0
-    for case, clip in heard:
-        group.append((case, clip))
-        samples += max(clip.samples.numel(), 48_000 * clip.seconds)  # once resampled
+    for each in heard:
+        group.append(each)
+        for clip in filter(None, (each.clip, each.in_time)):
+            samples += max(clip.samples.numel(), 48_000 * clip.seconds)  # once resampled
         if samples >= _GROUP_SAMPLES:
             yield group
             group, samples = [], 0

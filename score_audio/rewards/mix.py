@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..directions import LIKE
 from ..errors import require_range
 from ..settings import SHARE
 
@@ -27,6 +28,7 @@ class Column:
     checkpoint: str
     statistics: dict[str, float] | str | None
     shares: tuple[Share, ...]  # from the innermost composite out
+    drawing: Mapping[str, Any] | None = None  # of a timing judge's guide
 
     @property
     def weight(self) -> float:
@@ -37,11 +39,21 @@ class Column:
 class Mix:
     columns: tuple[Column, ...]
     by_rank: bool
-    matcher: int | None  # the column that tells a library's weak matches from the others
+    matcher: int | None  # the column of prompt match
 
     @property
     def labels(self) -> list[str]:
         return [column.label for column in self.columns]
+
+    @property
+    def matchers(self) -> list[int]:
+        """The columns that together tell a library's weak matches from the others."""
+        labels = (label.rstrip("0123456789") for label in self.labels)
+        return [n for n, label in enumerate(labels) if n == self.matcher or label == LIKE]
+
+    @property
+    def drawing(self) -> Mapping[str, Any] | None:
+        return next(filter(None, (column.drawing for column in self.columns)), None)
 
     def combine(self, parts: Sequence[float]) -> float:
         """The paper's equation 3."""

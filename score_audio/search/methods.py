@@ -6,13 +6,15 @@ from itertools import cycle, islice
 
 from ..errors import ScoreError
 from ..settings import MAX_POOL, Plan
-from ..takes.take import TakeId
+from ..takes.take import ASKED_FOR, TakeId
 from .pool import Pool
 
 REFINING_LEVELS = tuple(0.88 + 0.09 * round_ / 9 for round_ in range(10))
 _FEWEST_FOUNDERS = 4  # for statistics worth the name
 _PARENTS = 2
 _MOST_FINALISTS = 6
+_BROOD, _BROOD_SIGNAL = 4, 0.7
+_FIRST_OF_BROOD = 1000  # past any child of Refine's
 
 
 def naive(pool: Pool) -> None:
@@ -91,9 +93,23 @@ def _confirm_leader(pool: Pool, finalists: int) -> None:
         confirmed += pair
 
 
+def breed(pool: Pool, parent: TakeId, nth: int) -> None:
+    """More like this: the parent's nth brood, which differs from it more than Refine's do."""
+    if pool.sound.steps < 2:
+        raise ScoreError("More like a take needs at least 2 steps. Raise them.")
+    fork, first = (
+        nearest_step(pool.sound.source.signal, _BROOD_SIGNAL),
+        _FIRST_OF_BROOD + nth * _BROOD,
+    )
+    pool.add([parent.child(fork, first + n) for n in range(_BROOD)], round_=ASKED_FOR)
+
+
 def nearest_step(signal: Sequence[float], level: float) -> int:
-    """Never the first step, where a child would keep nothing of its parent."""
-    return min(range(1, len(signal) - 1), key=lambda step: abs(signal[step] - level))
+    """Never the first step, where a child would keep nothing of its parent.
+
+    A timed sound passes its last levels twice, and the second time is the cheaper.
+    """
+    return min(range(len(signal) - 2, 0, -1), key=lambda step: abs(signal[step] - level))
 
 
 def fork_steps(signal: Sequence[float], levels: Sequence[float]) -> list[int]:

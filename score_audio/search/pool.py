@@ -33,23 +33,25 @@ class Pool:
         self.calls_of_a_founder = 0
         self._renderer, self._after_group = renderer, after_group
         self._jury = Jury(reward.judges, plan.matched, renderer.store)
-        self._rounds: list[Sequence[TakeId]] = []
+        self._round, self._coming = -1, list[TakeId]()
         self._judged: dict[TakeId, Judged] = {}
 
     def founders(self, count: int) -> list[TakeId]:
         return founders(self.plan.seed, count)
 
-    def add(self, takes: Sequence[TakeId], keep: Sequence[int] = ()) -> None:
+    def add(
+        self, takes: Sequence[TakeId], keep: Sequence[int] = (), round_: int | None = None
+    ) -> None:
         """Finish and judge a round of takes, which may later fork at the steps `keep`.
 
         They go a batch at a time, so that there is soon something to hear. Later groups grow,
         because on a small GPU the models take turns for each.
         """
-        self._rounds.append(takes)
+        self._round, self._coming = self._round + 1 if round_ is None else round_, list(takes)
         batch, done = self._renderer.batch_size(self.plan.batch_size), 0
         while group := takes[done : done + max(1, len(self._judged) // batch // 4) * batch]:
             progress = _within(self._renderer.runtime.progress, done, len(group), len(takes))
-            self._judge(group, len(self._rounds) - 1, keep, progress)
+            self._judge(group, self._round, keep, progress)
             done += len(group)
             self._after_group(self)
 
@@ -91,8 +93,8 @@ class Pool:
 
     def judge_denoised(self) -> None:
         """After an interruption: add those of the last round that need no more denoising."""
-        left = [take for takes in self._rounds[-1:] for take in takes if take not in self._judged]
-        self._judge(list(filter(self._renderer.is_denoised, left)), len(self._rounds) - 1)
+        left = [take for take in self._coming if take not in self._judged]
+        self._judge(list(filter(self._renderer.is_denoised, left)), self._round)
 
     def _judge(
         self,

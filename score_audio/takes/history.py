@@ -2,6 +2,7 @@
 
 import json
 import time
+from base64 import b64decode, b64encode
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -17,6 +18,8 @@ from .media import OwnAudio, StoredTakes
 from .ranking import Ranking, Search
 from .sources import keep_sources, kept_finish, kept_own_audio
 from .take import Scored, TakeId
+
+_STATE = ("nfe", "finished", "spent", "grown_from", "more_like")
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,14 @@ def save(store: Store, ranking: Ranking) -> None:
         "matched": ranking.matched,
         "mix": asdict(ranking.mix),
         "notes": ranking.notes,
-        "takes": [vars(take) | {"id": str(take.id)} for take in ranking.ranked],
+        "takes": [
+            vars(take) | {"id": str(take.id), "timbre": b64encode(take.timbre).decode()}
+            for take in ranking.ranked
+        ],
     }
     if search:
         content["search"] = {
-            **{name: getattr(search, name) for name in ("request", "nfe", "finished", "spent")},
+            **{name: getattr(search, name) for name in ("request", *_STATE)},
             "recipe": search.recipe.as_json(),
             "exact": search.recipe.exact,
             "plan": asdict(search.plan),
@@ -87,20 +93,26 @@ def recall(store: Store, key: str, finish: Finish | None = None) -> Ranking | No
     left = [take for take in takes if take.rejection or store.has(media.key(take.id, AUDIO))]
     if all(take.rejection for take in left):
         return None
-    state = {name: found[name] for name in ("nfe", "finished", "spent")}
+    state = {name: found[name] for name in _STATE if name in found}
+    state["more_like"] = tuple(state.get("more_like", ()))
     lost = len(takes) - len(left)
     search = Search(found["request"], recipe, _plan(found), recalled=True, lost=lost, **state)
     return Ranking(left, *about, media, search, key)
 
 
 def past_searches(store: Store) -> list[PastSearch]:
-    """The latest first."""
+    """The latest first. One that was asked for more is listed only as it has grown."""
     audio, picked = ({key[:2] for key in store.keys(kind)} for kind in (AUDIO, PICK))
-    found = []
+    found, outgrown = {}, set()
     for key in store.keys(SEARCH):
         if kept := store.read(key):
-            found.append(_summary(key, json.loads(kept.content), audio, picked))
-    return sorted(found, key=lambda search: -search.time)
+            saved = json.loads(kept.content)
+            summary, search = _summary(key, saved, audio, picked), saved.get("search", {})
+            root, more = search.get("grown_from") or summary.key, tuple(search.get("more_like", ()))
+            found[root, more] = summary
+            outgrown |= {(root, more[:length]) for length in range(len(more))}
+    latest = (summary for name, summary in found.items() if name not in outgrown)
+    return sorted(latest, key=lambda search: -search.time)
 
 
 def _summary(
@@ -128,6 +140,7 @@ def _take(saved: dict[str, Any], is_generated: bool) -> Scored:
     id_ = TakeId.parse(saved["id"]) if is_generated else saved["id"]
     lists = {name: tuple(saved[name]) for name in ("parts", "flaws", "waveform")}
     fields: dict[str, Any] = saved | lists | {"id": id_}
+    fields["timbre"] = b64decode(saved.get("timbre", ""))
     return Scored(**fields)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from ..runtime.database import PICK, Key
 from ..runtime.keys import digest
 from ..runtime.store import Store
 from . import history
+from .ear import by_ear
+from .feedback import Feedback
 from .keys import SEARCH_KEY, entry_of
 from .media import StoredTakes
 from .ranking import Ranking
@@ -66,10 +69,22 @@ class Audition:
     picked: Choice | None = None
     is_pick_lost: bool = False
     variation_count: int = 1
+    judged: Ranking | None = None  # the takes before any thumbs, for a further panel
 
     @property
     def chosen(self) -> Choice:
         return self.picked or Choice(self.takes, self.takes.best)
+
+    def by_ear(self, said: Mapping[str, Feedback]) -> "Audition":
+        def tuned(takes: Ranking) -> Ranking:
+            return by_ear(takes, said.get(takes.sound_key, Feedback()).thumbs)
+
+        heard = replace(self, takes=tuned(self.takes), judged=self.takes)
+        if self.picked is None:
+            return heard
+        own = tuned(self.picked.takes)
+        take = own.find(str(self.picked.take.id))
+        return replace(heard, picked=Choice(own, take) if take else None)
 
     @cached_property
     def variations(self) -> list[Choice]:

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..audio.clip import Clip
 from ..diffusion.recipe import Recipe
@@ -20,6 +22,8 @@ from ..runtime.keys import digest
 from ..settings import Plan
 from .media import OwnAudio, StoredTakes
 from .take import Scored, TakeId
+
+_TIMBRE_BYTES = 128
 
 
 class Judged(NamedTuple):
@@ -42,6 +46,8 @@ class Search:
     recalled: bool = False  # from the store, perhaps under another α
     lost: int = 0  # takes that have left the store
     spent: float = 1  # the share of its budget
+    grown_from: str | None = None  # the key of the search that the listener asked more of
+    more_like: tuple[str, ...] = ()  # the takes that were bred from, in order
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,9 @@ class Ranking:
                 "Every take is cut off: none has a sound that starts and dies away in that time. "
                 "Allow more seconds, or describe a shorter sound."
             )
-        if self.mix.matcher is not None:
+        if (guide := self.mix.drawing) and max(t.seconds for t in self.usable) < guide["end"]:
+            found.append(f"None of these lasts the {guide['end']:.2f} s that the timing needs.")
+        if self.mix.matchers == [self.mix.matcher] and self.mix.matcher is not None:
             label = self.mix.labels[self.mix.matcher]
             if max(take.scores[label] for take in self.usable) < LEAST_MATCH:
                 found.append(
@@ -93,6 +101,16 @@ class Ranking:
 
     def find(self, name: str) -> Scored | None:
         return next((take for take in self.usable if str(take.id) == name), None)
+
+    def called(self, given: str) -> Scored | None:
+        """As a user names it: a take by its name or number, and a file by any path to it."""
+        if self.search:
+            return next((t for t in self.usable if given in (str(t.id), str(t.number))), None)
+        path = Path(given).expanduser()
+        named = (take for take in self.usable if Path(str(take.id)).name == path.name)
+        return next(
+            (take for take in named if Path(str(take.id)).resolve() == path.resolve()), None
+        )
 
     def audio(self, take: Scored) -> Clip:
         """As the user gets it."""
@@ -127,9 +145,12 @@ def rank(judged: Sequence[Judged], reward: Reward, sift: bool = False) -> list[S
     terms, mix = reward.terms, reward.mix
     scores = np.array([[v.scores[t.judge.fingerprint][t.axis] for t in terms] for _, v in valid])
     weak = np.zeros(len(valid), bool)
-    if sift and mix.matcher is not None:
-        embeddings = [v.embeddings[terms[mix.matcher].judge.fingerprint] for _, v in valid]
-        weak = weak_matches(scores[:, mix.matcher], np.stack(embeddings))
+    timbres = [b""] * len(valid)
+    if mix.matchers:
+        judge = terms[mix.matchers[0]].judge.fingerprint
+        embeddings = np.stack([verdict.embeddings[judge] for _, verdict in valid])
+        timbres = [row.tobytes() for row in _folded(embeddings)]
+        weak = weak_matches(scores[:, mix.matchers].mean(1), embeddings) if sift else weak
     costs = [sum(verdict.flaws.values()) for _, verdict in valid]
     net = scores - np.outer(costs, [term.axis in QUALITY_AXES for term in terms])
     parts = reward.parts(net, first=net[~weak & [take.round == 0 for take, _ in valid]])
@@ -142,10 +163,18 @@ def rank(judged: Sequence[Judged], reward: Reward, sift: bool = False) -> list[S
             weak_match=bool(weak[row]),
             seconds=verdict.seconds,
             waveform=tuple(verdict.waveform),
+            timbre=timbres[row],
         )
         for row, (take, verdict) in enumerate(valid)
     ]
     return weighed(takes + rejected, mix)
+
+
+def _folded(embeddings: NDArray[np.float16]) -> NDArray[np.int8]:
+    """Adding up stretches of a unit vector keeps its angles to the others, roughly."""
+    padded = np.pad(embeddings, ((0, 0), (0, -embeddings.shape[1] % _TIMBRE_BYTES)))
+    folded = padded.reshape(len(padded), -1, _TIMBRE_BYTES).sum(1, np.float32)
+    return (300 * folded).round().clip(-127, 127).astype(np.int8)
 
 
 def weighed(takes: Sequence[Scored], mix: Mix) -> list[Scored]:
@@ -153,11 +182,13 @@ def weighed(takes: Sequence[Scored], mix: Mix) -> list[Scored]:
     takes = sorted(takes, key=_tie_breaker)
     rejected = [take for take in takes if take.rejection]
     usable = [replace(take, reward=mix.combine(take.parts)) for take in takes if not take.rejection]
-    if mix.matcher is None or (matcher := mix.columns[mix.matcher]).weight == 0:
+    matchers = [mix.columns[index] for index in mix.matchers]
+    if not any(matcher.weight for matcher in matchers):
         return _listed(_ordered(usable, lambda take: take.reward)) + rejected
     # How well the wrong sound was recorded does not matter, so those go by their match alone.
     ahead = _ordered([t for t in usable if not t.weak_match], lambda take: take.reward)
-    behind = _ordered([t for t in usable if t.weak_match], lambda t: t.scores[matcher.label])
+    weak = [take for take in usable if take.weak_match]
+    behind = _ordered(weak, lambda take: sum(take.scores[each.label] for each in matchers))
     return _listed(ahead) + behind + rejected
 
 

@@ -2,15 +2,19 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import cast
 
+from ..directions import MAX_MORE
 from ..errors import ScoreError
 from ..rewards.flaws import CUT_OFF
 from ..settings import MAX_ROUNDS
 
 EARLIER_RUN = -1  # the round of a take that was carried over into a pool
+ASKED_FOR = -2  # and of one that the listener had bred from another
 _GENERATION = re.compile(r"/(\d{1,4})(?:~(\d(?:\.\d+)?(?:e-\d+)?))?:(\d{1,6})", re.ASCII)
 _TAKE_ID = re.compile(
-    rf"(\d{{1,20}}):(\d{{1,6}})(?:{_GENERATION.pattern}){{0,{MAX_ROUNDS}}}", re.ASCII
+    rf"(\d{{1,20}}):(\d{{1,6}})(?:{_GENERATION.pattern}){{0,{MAX_ROUNDS + MAX_MORE}}}",
+    re.ASCII,
 )
 
 
@@ -78,10 +82,12 @@ class Scored:
     weak_match: bool = False  # of a library's clips
     seconds: float = 0  # of what was judged
     waveform: tuple[int, ...] = ()
+    timbre: bytes = b""  # CLAP's embedding, folded into a few signed bytes
 
     @property
     def family(self) -> TakeId | str:
-        return self.id.family if isinstance(self.id, TakeId) else self.id
+        is_own = isinstance(self.id, str) or self.round == ASKED_FOR
+        return self.id if is_own else cast(TakeId, self.id).family
 
     @property
     def founder(self) -> TakeId | str:

@@ -1,6 +1,7 @@
 """Choose good takes that differ from one another, as for a game's round robin."""
 
 import math
+from statistics import fmean
 
 import torch
 import torch.nn.functional as F
@@ -48,9 +49,9 @@ def variations(takes: Ranking, count: int, chosen: Scored) -> list[Scored]:
 def _is_good(take: Scored, takes: Ranking) -> bool:
     if take.weak_match or take.is_cut_off > takes.best.is_cut_off:
         return False
-    if takes.mix.matcher is None:
+    if not (labels := [takes.mix.labels[index] for index in takes.mix.matchers]):
         return True
-    own, best = (t.scores[takes.mix.labels[takes.mix.matcher]] for t in (take, takes.best))
+    own, best = (fmean(t.scores[label] for label in labels) for t in (take, takes.best))
     return best < LEAST_MATCH or own >= _LEAST_OF_BEST * best
 
 

@@ -1,71 +1,15 @@
-"""What each shipped workflow holds, and where."""
+"""What each shipped workflow holds."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from typing import Any
+
+from layout import MUTED, Group, Node, Workflow
 
 from score_audio import mini
 from score_audio.evaluation import paper
 from score_audio.rewards.composite import loudness_name
 from score_audio.settings import CLAP_MODELS, Plan, Sampling
-
-MUTED = 2
-GAP, TITLE, MARGIN = 26, 30, 14
-
-
-@dataclass(eq=False)
-class Node:
-    type: str
-    height: int  # with room for its status line
-    widgets: dict[str, Any] = field(default_factory=dict)
-    wires: dict[str, tuple["Node", int]] = field(default_factory=dict)
-    mode: int = 0
-    title: str | None = None
-    models: list[dict[str, str]] = field(default_factory=list)  # for the host's download dialog
-
-
-@dataclass
-class Group:
-    title: str
-    colour: str
-    nodes: list[Node]
-    narrower: int = 0  # than its column
-
-
-@dataclass
-class Workflow:
-    name: str
-    caption: str
-    method: str
-    columns: list[tuple[int, list[Group]]]  # width, groups from the top
-    columns_before: int = 0  # that are out of view as it opens
-
-    @property
-    def view(self) -> tuple[int, int]:
-        """The left edge and the width of what is in view as it opens."""
-        widths = [width + 3 * MARGIN for width, _ in self.columns]
-        return sum(widths[: self.columns_before]), sum(widths[self.columns_before :]) - MARGIN
-
-    def layout(self) -> dict[str, Any]:
-        order = [n for _, groups in self.columns for group in groups for n in group.nodes]
-        nodes, groups, x = [], [], 0
-        for width, column in self.columns:
-            y = 0
-            for group in column:
-                top, y = y, y + 50
-                inner = width - group.narrower
-                for node in group.nodes:
-                    wires = {
-                        k: [order.index(source), slot] for k, (source, slot) in node.wires.items()
-                    }
-                    place = {"pos": [x + MARGIN, y + TITLE], "size": [inner, node.height]}
-                    nodes.append(vars(node) | place | {"wires": wires})
-                    y += TITLE + node.height + GAP
-                box = [x, top, inner + 2 * MARGIN, y - top]
-                groups.append({"title": group.title, "colour": group.colour, "box": box})
-                y += MARGIN
-            x += width + 3 * MARGIN
-        return {"nodes": nodes, "groups": groups}
 
 
 def _read_me(text: str, height: int = 190) -> Group:
@@ -264,6 +208,50 @@ def _edit(name: str, caption: str, note: str, mode: str) -> Workflow:
     return replace(workflow, method=mode)
 
 
+def _directed(
+    name: str, caption: str, note: str, prompt: str, file: Node, node: Node, title: str
+) -> Workflow:
+    """With a file and the node that it feeds, whose reward shares the prompt's side of α."""
+    sound, (judges, (clap, pq)) = _sound("EzAudio-L", prompt=prompt), _judges()
+    (load, describe), is_timing = sound.nodes, node.type == "SCORE_FollowTiming"
+    node.wires |= {"sound": (describe, 0)} if is_timing else {"clap": (judges.nodes[0], 0)}
+    scaled = Node("SCORE_Standardize", 90, wires={"reward": (node, int(is_timing))})
+    (both,) = _mix([clap, scaled])
+    both.title = title
+    judges.nodes[:0] = [both, scaled]
+    made = replace(sound, nodes=[node if is_timing else describe])
+    workflow = _search(name, caption, "", made, (judges, [both, pq]))
+    note = f"{note} The panel has a slider for each judge. To try it with no GPU, load mini-2."
+    own, model = replace(sound, nodes=[file, describe]), replace(sound, title="Model", nodes=[load])
+    workflow.columns[0] = (330, [own, _read_me(note), model])
+    workflow.columns[1][1][0].nodes.insert(0, node)
+    return workflow
+
+
+def _reference() -> Workflow:
+    file = Node("SCORE_LoadRecordings", 180, title="Reference")
+    like = Node("SCORE_LikeReward", 120, wires={"references.audio0": (file, 0)})
+    note = (
+        "Choose a recording or a folder as the **Reference**, and describe the sound. Takes are "
+        "ranked by how near they come to it. None of its audio enters them."
+    )
+    about = note, _PROMPT, file, like, "Prompt against reference"
+    return _directed("Match a reference", "Like this, match a reference", *about)
+
+
+def _timing() -> Workflow:
+    file = Node("SCORE_LoadRecordings", 180, mode=MUTED, title="Guide (Ctrl+M to use it)")
+    follow = Node("SCORE_FollowTiming", 150, wires={"guide": (file, 0)})
+    note = (
+        "Type the **hits** in seconds. To follow a recording instead, such as your own voice, "
+        "choose it in **Guide** and unmute that node."
+    )
+    about = note, "a dog barking", file, follow, "Prompt against timing"
+    return replace(
+        _directed("Follow my timing", "On these beats, follow my timing", *about), method="hits"
+    )
+
+
 def _one_shots() -> Workflow:
     sound = _sound("EzAudio-L", prompt="a single footstep on gravel")
     shape = Node("SCORE_ShapeSound", 110, {"kind.seconds": 1}, {"sound": (sound.nodes[-1], 0)})
@@ -356,6 +344,8 @@ def workflows() -> Iterator[Workflow]:
     )
     sound, caption = _sound("EzAudio-L", prompt=_PROMPT), "Best result, Refine on EzAudio-L"
     yield _search("Best result", caption, note, sound, _judges(), method="Refine")
+    yield _reference()
+    yield _timing()
     yield _one_shots()
     yield _cue_sheet()
     yield _stable_audio()

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 SIZE = 1200  # drawn large, then reduced
 GROUND, DIM, TEXT = "#1d2026", "#59616e", "#eef1f5"
+_HITS = (204, 428, 834)
 ACCENTS = {
     "naive": "#cc79a7",
     "Best-of-N": "#56b4e9",
@@ -16,14 +17,21 @@ ACCENTS = {
     "Refine": "#d8c92f",
     "replace": "#f07b3c",
     "loop": "#8f9bff",
+    "hits": "#ef6f8e",
 }
 
 
 def _waveform(
-    draw: ImageDraw.ImageDraw, left: int, y: int, height: int, colour: str, seed: int
+    draw: ImageDraw.ImageDraw,
+    left: int,
+    y: int,
+    height: int,
+    colour: str,
+    seed: int,
+    hits: tuple[int, ...] = (),
 ) -> None:
     rng = random.Random(seed)
-    onsets = [rng.uniform(left, 900) for _ in range(3)]
+    onsets = hits or [rng.uniform(left, 900) for _ in range(3)]
     for x in range(left, 1080, 14):
         level = max((math.exp((onset - x) / 70) for onset in onsets if x >= onset), default=0)
         reach = 3 + height * level * rng.uniform(0.6, 1)
@@ -35,6 +43,11 @@ def draw_thumbnail(caption: str, method: str, path: Path) -> None:
     draw, accent, seed = ImageDraw.Draw(image), ACCENTS[method], sum(caption.encode())
     if method == "naive":
         _waveform(draw, 120, 460, 200, accent, seed)
+    elif method == "hits":
+        for row in range(3):
+            _waveform(draw, 120, 240 + 220 * row, 90, DIM if row else accent, seed + row, _HITS)
+        for x in _HITS:
+            draw.line([x - 14, 110, x - 14, 810], TEXT, 6)
     elif method in ("replace", "loop"):
         rng = random.Random(seed)
         for x in range(120, 1080, 14):
