@@ -2,7 +2,7 @@
 
 demo   a search on mini-2 with both real judges, written to takes/
 test   the tests; further arguments go to pytest
-setup  only install what the tests need
+setup  only install the tests' Python packages and ComfyUI
 """
 
 import argparse
@@ -31,11 +31,15 @@ def pip(*arguments: str | Path) -> None:
     subprocess.run([PYTHON, "-m", "pip", *arguments], cwd=ROOT, check=True)
 
 
+def install(*arguments: str | Path) -> None:
+    pip("install", "--quiet", "--no-compile", *arguments)  # few of torch's files are ever imported
+
+
 def install_library() -> None:
     if not PYTHON.exists():
         venv.create(VENV, with_pip=True)
     print("Checking the environment in .venv; the first time takes a few minutes.", flush=True)
-    pip("install", "--quiet", "--editable", ".")
+    install("--editable", ".")
 
 
 def find_host() -> Path:
@@ -65,10 +69,13 @@ def install_test_tools() -> None:
     lines = (find_host() / "requirements.txt").read_text(encoding="utf-8").splitlines()
     unneeded = ("#", "comfyui-workflow-templates")  # large, and no test opens them
     host_needs = [line for line in lines if line.strip() and not line.startswith(unneeded)]
-    pip("install", "--quiet", "--requirement", "requirements-dev.txt", *host_needs)
-    pip("install", "--quiet", "--no-deps", "laion-clap==1.1.7")  # it would downgrade numpy
+    install("--requirement", "requirements-dev.txt", *host_needs)
+    install("--no-deps", "laion-clap==1.1.7")  # it would downgrade numpy
     newest = ["--upgrade", "--no-deps", "--target", str(CACHE / "newest-frontend")]
-    pip("install", "--quiet", *newest, "comfyui-frontend-package")
+    install(*newest, "comfyui-frontend-package")
+
+
+def install_browser() -> None:
     if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
         subprocess.run([PYTHON, "-m", "playwright", "install", "chromium"], check=False)
 
@@ -94,8 +101,10 @@ def main() -> int:
         return subprocess.call([PYTHON, "-m", "score_audio", *search, *more], cwd=ROOT)
     install_test_tools()
     if arguments.task == "test":
+        install_browser()
         threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // 2))}
-        pytest = [str(PYTHON), "-m", "pytest", "--numprocesses=2", "--dist=loadgroup", *more]
+        workers = ["--numprocesses=2", "--dist=loadgroup", "--no-loadscope-reorder"]
+        pytest = [str(PYTHON), "-m", "pytest", *workers, *more]
         return subprocess.call(pytest, cwd=ROOT, env=threads | dict(os.environ))
     return 0
 

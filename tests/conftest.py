@@ -12,12 +12,24 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 
+LONGEST_FIRST = ("browser", "test_right_take", "host", "test_mini", "test_rewards")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a server stay on one worker. The other files go to whichever is free."""
-    for item in items:
+    """Tests that share a server stay on one worker. The other files go to whichever is free.
+
+    The long groups start first, so that both workers end together.
+    """
+
+    def group(item):
         shared = (name for name in ("browser", "host") if item.get_closest_marker(name))
-        item.add_marker(pytest.mark.xdist_group(next(shared, item.path.stem)))
+        return next(shared, item.path.stem)
+
+    places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(group(item), len(places)))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
 
 
 @pytest.fixture(scope="session", autouse=True)

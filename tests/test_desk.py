@@ -24,9 +24,9 @@ SOUND, SAMPLER, AUDITION, EXPORT = (
     f"SCORE_{name}" for name in ("DescribeSound", "Sampler", "AuditionTakes", "ExportTakes")
 )
 STALE = "not from the graph as it is now"
-everywhere = pytest.mark.parametrize(
-    ("host", "vue"), [(host, vue) for host in ("comfy", "newest") for vue in (False, True)]
-)
+# Two long tests share the four pairs of a frontend and a renderer.
+in_two_pairs = pytest.mark.parametrize(("host", "vue"), [("comfy", False), ("newest", True)])
+in_the_other_two = pytest.mark.parametrize(("host", "vue"), [("comfy", True), ("newest", False)])
 
 
 @contextmanager
@@ -60,7 +60,7 @@ def saved_takes(server, folder):
     return [(record["prompt"], record["number"]) for record in records]
 
 
-@everywhere
+@in_two_pairs
 def test_listen_while_it_searches_then_cancel_pick_and_go_on(host, vue, browser, request):
     server, prompt = request.getfixturevalue(host), f"rain falling {vue}"
     with desk(browser, server, prompt, vue=vue) as (frontend, page):
@@ -109,7 +109,7 @@ def test_listen_while_it_searches_then_cancel_pick_and_go_on(host, vue, browser,
         assert json.loads(frontend.get(AUDITION, "pick"))["take"] == "0:1"
 
 
-@everywhere
+@in_the_other_two
 def test_picks_and_stars_outlive_prompts_reloads_and_save_as(host, vue, browser, request):
     server, dog, sea = request.getfixturevalue(host), f"a dog {vue}", f"the sea {vue}"
     with desk(browser, server, dog, vue=vue) as (frontend, page):

@@ -12,7 +12,9 @@ from support.comfy import HOST, ROOT
 from support.needs import missing
 from support.toys import RUNTIME, FormulaJudge, clips_of, editing, noise
 
+from score_audio.audio.guide import Guide
 from score_audio.diffusion.noise import keyed_noise
+from score_audio.editing.steering import steered
 from score_audio.errors import ScoreError
 from score_audio.rewards.composite import single
 from score_audio.search.driver import search
@@ -90,6 +92,21 @@ def test_a_take_equals_the_hosts_own_on_the_same_noise(host, name, sampler, cfg)
     assert_close(clip.samples, audio["waveform"][0], 0.01)  # one decoder adds a little noise
     assert (len(clip.samples), clip.sample_rate) == (2, RATES[name])
     assert (sound.denoiser_calls, sound.sound.recipe.model) == (16 if cfg > 1 else 8, name)
+
+
+@every_model
+def test_any_model_is_steered_onto_hits_with_any_sampler(host, name):
+    free = describe(host, name, "dpmpp_2m")
+    take = free.clip(FIRST)
+    assert free.sound.generator.seconds == pytest.approx(take.seconds, abs=0.1)
+    guide = Guide((round(take.seconds / 2, 2),))
+    timed = Renderer(steered(free.sound, guide), RUNTIME)
+    clip = timed.clip(FIRST)
+    before, after = clip.samples.split(round(guide.hits[0] * clip.sample_rate), 1)[:2]
+    assert (clip.samples.shape, after.std() > 3 * before.std()) == (take.samples.shape, True)
+    assert free.denoiser_calls < timed.denoiser_calls < 2 * free.denoiser_calls
+    with pytest.raises(ScoreError, match="for EzAudio-L"):
+        steered(free.sound, guide, "controlnet")
 
 
 def resumed_and_unbroken(host, name, sampler):

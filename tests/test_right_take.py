@@ -16,6 +16,7 @@ from score_audio.audio.reading import read_audio
 from score_audio.evaluation import paper
 from score_audio.rewards.calibration import calibrate, score_pairs
 from score_audio.rewards.composite import Statistics, composite, single, standardize
+from score_audio.rewards.hearing import hear
 from score_audio.rewards.judge import Brief
 from score_audio.rewards.jury import Jury, file_subject
 from score_audio.runtime.store import Store
@@ -30,6 +31,15 @@ def mix(clap, audiobox):
     return lambda alpha=0.5: composite(single(clap), single(audiobox), alpha)
 
 
+def is_heard_alike(clip, twin):
+    """The judges would get the same samples, but for rounding, so they need not be run."""
+    one, other = (hear(each, matched=True) for each in (clip, twin))
+    return (one.flaws, one.clip.samples.shape) == (
+        pytest.approx(other.flaws, abs=1e-3),
+        other.clip.samples.shape,
+    ) and (one.clip.samples - other.clip.samples).abs().max() < 1e-4
+
+
 @pytest.fixture(scope="module")
 def gains(shared_data, clap, audiobox):
     """What a change does to the α 0.5 reward of each of twelve clips, in the judges' spreads."""
@@ -41,6 +51,8 @@ def gains(shared_data, clap, audiobox):
     clips = [(clip.scaled(next(peaks) / clip.peak), prompt) for clip, prompt in clips]
 
     def gain(clip, twin, prompt):
+        if is_heard_alike(clip, twin):
+            return 0.0
         ranked = rank_clips([clip, twin], prompt, reward, True, store).ranked
         original, changed = sorted(ranked, key=lambda take: take.number)
         return changed.reward - original.reward
