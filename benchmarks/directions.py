@@ -80,10 +80,11 @@ def avoid(esc10: Path) -> None:
                 [p for pair in pairs for p in pair], "rain falling", avoid=text
             )
             order = [Path(take.name) for take in takes]
-            together = sum(order.index(clean) < order.index(mixed) for clean, mixed in pairs)
+            clean, mixed = np.array([[order.index(file) for file in pair] for pair in pairs]).T
             print(
-                f'{intrusion} s in {seconds} s, avoiding "{text}": the clean one leads in {wins} '
-                f"of {len(pairs)} pairs alone, and {together} among them all"
+                f'{intrusion} s in {seconds} s, avoiding "{text}": of {len(pairs)}, the clean '
+                f"one leads in {wins} alone and {(clean < mixed).sum()} among them all; any clean "
+                f"one leads any other in {(clean[:, None] < mixed).mean():.0%}"
             )
 
 
@@ -107,7 +108,7 @@ def _listen(takes: Takes, liking: dict[str, float]) -> Takes:
     good = np.quantile(list(liking.values()), 2 / 3)
     for _ in range(5):
         name = next(take.name for take in takes if take.name not in thumbs)
-        thumbs[name] = liking[name] >= good
+        thumbs[name] = liking.get(name, -np.inf) >= good
         takes = takes.by_ear(*([n for n in thumbs if thumbs[n] == side] for side in (True, False)))
     return takes
 

@@ -20,6 +20,7 @@ def describe(takes: Ranking) -> dict[str, Any]:
         "sound": takes.sound_key,
         "search": takes.key,
         "grownFrom": search and search.grown_from,
+        "moreLike": search.more_like if search else [],
         "method": search and search.plan.method,
         "recalled": bool(search and search.recalled),
         "spent": search.spent if search else 1,

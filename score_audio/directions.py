@@ -21,7 +21,8 @@ _WEIGHT = (0, 100)
 def check_hits(given: str | Iterable[float | str]) -> tuple[float, ...]:
     """Times in seconds, from a list or as they are typed, in rising order."""
     text = given if isinstance(given, str) else " ".join(map(str, given))
-    words = re.findall(r"[^\s;\[\]()]+", re.sub(r"(?i)(?<=\d) ?s(ec)?\b|,(?!\d)", " ", text))
+    bare = re.sub(r"(?<=\d) ?s(ec)?\b|,(?!\d)", " ", text.lower()).replace(" ms", "ms")
+    words = re.findall(r"[^\s;\[\]()]+", bare)
     if len(words) == 1 and re.fullmatch(r"\d+,\d+", words[0]):
         raise ScoreError(
             f'"{words[0]}" may be one hit or two. Write {words[0].replace(",", ".")}, or put a '
@@ -29,10 +30,10 @@ def check_hits(given: str | Iterable[float | str]) -> tuple[float, ...]:
         )
     words = [re.sub(r"^(\d+),(\d+)$", r"\1.\2", word) for word in words]
     try:
-        hits = sorted({float(part) for word in words for part in word.split(",")})
+        hits = sorted({_seconds(part) for word in words for part in word.split(",")})
     except ValueError:
         raise ScoreError(
-            f'Hits must be times in seconds, such as 0.4 1.1 2.5; not "{text[:60]}".'
+            f'Hits must be seconds from the start, such as 0.4 1.1 2.5; not "{text[:60]}".'
         ) from None
     if len(hits) > MAX_HITS:
         raise ScoreError(f"Give at most {MAX_HITS} hits, not {len(hits)}.")
@@ -45,6 +46,13 @@ def check_hits(given: str | Iterable[float | str]) -> tuple[float, ...]:
                 f"{LEAST_GAP} s apart."
             )
     return tuple(hits)
+
+
+def _seconds(word: str) -> float:
+    """Timecode is not read, since its frame rate and its start are unknown."""
+    if clock := re.fullmatch(r"(\d+):([0-5]\d(?:\.\d+)?)", word):
+        return round(60 * int(clock[1]) + float(clock[2]), 6)
+    return float(word[:-2]) / 1000 if word.endswith("ms") else float(word)
 
 
 def check_steering(steer: str) -> str:
@@ -64,6 +72,8 @@ def check_weights(asked: Mapping[str, float], judges: Iterable[str]) -> dict[str
         require_range(f"The weight of {name}", weight, _WEIGHT)
     given = {name.lower(): float(weight) for name, weight in asked.items()}
     weights = {judge: given.get(judge, 1.0) for judge in judges}
+    if idle := given.keys() - weights.keys() - {AVOID}:  # a cue may have nothing to avoid
+        raise ScoreError(f"There is a weight for {min(idle)}, but nothing for it to judge by.")
     if not any(weights.values()):
         raise ScoreError("Every weight is 0. To rank by quality alone, set alpha to 0.")
     return weights

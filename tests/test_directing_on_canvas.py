@@ -83,7 +83,7 @@ def test_timing_weights_thumbs_and_more_like_this(host, vue, browser, request):
             "data-take", str(winner["number"])
         )
         row(page, liked["number"]).locator(".score-wave").click()
-        page.keyboard.press("+")
+        page.keyboard.press("u")
         expect(page.locator(".score-output")).to_have_text(f"Winner: {liked['number']}")
         expect(page.locator(".score-weights")).to_contain_text(f"EAR{EAR_WEIGHT:.0%}")
 
@@ -108,6 +108,9 @@ def test_timing_weights_thumbs_and_more_like_this(host, vue, browser, request):
         expect(page.locator(".score-weights")).not_to_contain_text("EAR")
         (said,) = json.loads(frontend.get(AUDITION, "ear"))["sounds"].values()
         assert (said["liked"], said["more"]) == ([], [liked["id"]])
+        frontend.set(AUDITION, ear="")
+        page.get_by_role("button", name="Keep them").click()
+        assert liked["id"] in frontend.get(AUDITION, "ear")
         assert frontend.errors == []
 
 

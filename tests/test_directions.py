@@ -17,6 +17,7 @@ from score_audio import ScoreError
 from score_audio.audio.clip import Clip
 from score_audio.audio.reading import read_audio
 from score_audio.cli import main
+from score_audio.diffusion.noise import keyed_noise
 from score_audio.directions import Thumbs
 from score_audio.rewards.composite import blend, composite, single
 from score_audio.rewards.intrusion import Intrusion
@@ -44,13 +45,17 @@ SMALL |= {"method": "best-of-n", "takes": 3}
 
 def test_a_reference_brings_its_own_kind_to_the_top_of_a_mixed_library(clap, shared_data):
     library, store = esc10(shared_data, slice(None, None, 12))[:15], Store()
-    files, kinds = [file for file, _ in library], dict(library)
+    files, kinds, right = [file for file, _ in library], dict(library), 0
     for file, kind in esc10(shared_data, slice(-1, None))[:5]:
-        match = blend([(single(clap), 1), (single(Likeness(clap, [file], store)), 1)])
+        sound = read_audio(file)
+        untrimmed = 0.002 * sound.peak * keyed_noise((2, 30 * sound.sample_rate), "room")
+        untrimmed[:, 100_000:][:, : sound.samples.shape[1]] += sound.samples
+        like = Likeness(clap, [Clip(untrimmed, sound.sample_rate)], store)
+        match = blend([(single(clap), 1), (single(like), 1)])
         reward = composite(match, single(Level(RUNTIME)), 0.5)
         takes = rank_clips(files, "a sound", reward, True, store, names=list(map(str, files)))
-        top = [kinds[Path(takes.media.names[take.id])] for take in takes.ranked[:2]]
-        assert top == [kind] * 2
+        right += sum(kinds[Path(takes.media.names[take.id])] == kind for take in takes.ranked[:2])
+    assert right >= 9
 
 
 def test_a_faint_baby_is_heard_in_one_second_of_twenty(clap, shared_data):
@@ -86,14 +91,22 @@ def test_references_and_texts_need_no_second_hearing(mini_clap, monkeypatch):
 
 def test_no_audio_of_a_reference_enters_a_take(tmp_path):
     plain = score_audio.generate("rain falling", **SMALL)
-    like = score_audio.generate("rain falling", like=save(tmp_path / "a.wav", tone()), **SMALL)
+    like = score_audio.generate(
+        "rain falling", like=[save(tmp_path / "a.wav", tone()), plain[1]], **SMALL
+    )
     assert (like.denoiser_calls, set(like)) == (0, set(plain))
     assert list(like.best.scores) == ["clap", "like", "level"]
 
 
 def test_weights_share_the_prompts_side_of_alpha(tmp_path):
     files = [save(tmp_path / f"{n}.wav", noise(seed=n)) for n in range(3)]
-    asked = {"like": files[0], "avoid": "a dog", "hits": [0.2], "clap": "mini", "quality": Level}
+    asked = {
+        "like": files[0],
+        "avoid": ["a dog", "music"],
+        "hits": [0.2],
+        "clap": "mini",
+        "quality": Level,
+    }
     takes = score_audio.rank(files, "rain", alpha=0.8, weights={"LIKE": 5, "clap": 0}, **asked)
     weights = {column.label: column.weight for column in takes._ranking.mix.columns}
     wanted = {"clap": 0, "like": 0.8 * 5 / 7, "avoid": 0.8 / 7, "timing": 0.8 / 7, "level": 0.2}
@@ -117,6 +130,7 @@ def test_a_bad_reference_or_guide_is_named(option, tmp_path):
     ("options", "message"),
     [
         ({"weights": {"pq": 2}}, "no judge"),
+        ({"weights": {"like": 2}}, "nothing for it to judge by"),
         ({"weights": {"clap": 0}}, "Every weight is 0"),
         ({"liked": [1], "disliked": 1}, "both liked and disliked"),
         ({"liked": [99]}, "no usable take 99"),
@@ -141,6 +155,17 @@ def test_thumbs_rank_towards_what_was_liked(shared_data, tmp_path):
         assert (set(heard[:4]), heard[-1]) == (set(liked), disliked[0])
         assert heard.at(0)[:] == heard[:]
         assert heard.by_ear()[:] == heard.by_ear(liked[-1], weight=0)[:] == takes[:]
+
+
+def test_a_liked_rework_or_weak_match_is_not_held_back(clap, shared_data):
+    takes = search(toy_sound(), mixed(toy_judges()), Plan("refine", 8))
+    rework = next(take for take in takes.ranked[4:] if take.round)
+    assert rework.id in [t.id for t in by_ear(takes, Thumbs((str(rework.id),))).ranked[:4]]
+    files = [file for file, _ in esc10(shared_data, slice(3))[:6]]
+    library = rank_clips(files, "a dog barking", single(clap), True, Store())
+    assert all(take.weak_match for take in library.ranked if take.number > 3)
+    heard = by_ear(library, Thumbs((library.ranked[-1].id,)))
+    assert {take.number for take in heard.ranked[:3]} == {4, 5, 6}
 
 
 @pytest.mark.parametrize("by_rank", [False, True])
@@ -175,13 +200,24 @@ def test_more_like_a_take_adds_near_ones_and_changes_no_other(method):
 
 def test_the_command_writes_the_takes_that_were_asked_for_and_they_replay(tmp_path, monkeypatch):
     small = ["--model", "mini", "--seconds", "1", "--steps", "4", "--method", "best-of-n"]
-    asked = ["--takes", "2", "--more-like", "2", "--disliked", "3", "--out", str(tmp_path)]
+    asked = [
+        "--takes",
+        "2",
+        "--more-like",
+        "2",
+        "--disliked",
+        "1,3",
+        "--keep",
+        "9",
+        "--out",
+        str(tmp_path),
+    ]
     assert main(["generate", "rain falling", *small, *asked]) == 0
     takes = json.loads((tmp_path / "takes.json").read_text())["takes"]
     assert sorted(take["number"] for take in takes if take["file"]) == [3, 4, 5, 6]
-    assert (takes[-1]["number"], takes[-1]["take"][:4]) == (3, "0:1/")
+    assert {take["number"] for take in takes[-2:]} == {1, 3}
     monkeypatch.setenv("SCORE_AUDIO_STORE", str(tmp_path / "empty"))
-    file = tmp_path / takes[-1]["file"]
+    file = tmp_path / "rain-falling_01.wav"
     again = score_audio.replay(file, tmp_path / "again")
     assert torch.cosine_similarity(read_audio(again).samples, read_audio(file).samples) > 0.999
 

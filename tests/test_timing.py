@@ -61,6 +61,7 @@ def timing_scores(guide, clips):
         "2.5, .4, 1.1,",
         "0,4; 1,1; 2,5",
         "[0.4 s, 1.1s, 2.5 s]\n",
+        "400 ms 1100ms 0:02.5",
         HITS,
     ],
 )
@@ -72,7 +73,7 @@ def test_hits_are_read_as_people_type_them(typed):
     ("typed", "message"),
     [
         ("1,5", "one hit or two"),
-        ("0:01", "in seconds"),
+        ("00:00:01:12", "seconds from the start"),
         ("-1", "from 0"),
         ("nan", "from 0"),
         ("1 1.01", "as one"),
@@ -171,7 +172,7 @@ def test_a_hit_or_a_guide_outside_the_take_is_refused_before_any_model(tmp_path,
         with pytest.raises(ScoreError, match=message):
             score_audio.generate("rain", model="no such model", **asked)
     sound = describe(mini_model, "rain", {})
-    assert steered(sound, recorded_guide(knocks([1], 30))).recipe.sampling.seconds == 10
+    assert steered(sound, recorded_guide(knocks([1], 30))).recipe.sampling.seconds < 3
     with pytest.raises(ScoreError, match="for EzAudio-L, not mini"):
         steered(sound, Guide(HITS), "controlnet")
 

@@ -7,7 +7,7 @@ import { EAR } from "./ranking.js";
  * @typedef {import("./ranking.js").Result} Result
  * @typedef {{liked: string[], disliked: string[], weight: number}} Thumbs
  * @typedef {Thumbs & {more: string[], holds: string | null}} Said  As score_audio/takes/feedback.py reads it.
- * @typedef {Record<string, [number, number]>} Scores  By take id: its score, and its part of the reward.
+ * @typedef {Record<string, [number, number, boolean]>} Scores  By take id: its score, its part of the reward, and whether it is still a weak match.
  */
 
 const VERSION = 1;
@@ -21,8 +21,9 @@ export function withEar(result, scores, { liked, weight }) {
   const share = { slider: EAR, alpha: weight, prompt_side: false };
   const terms = result.terms.map((term) => ({ ...term, shares: [...term.shares, share] }));
   const takes = result.takes.map((take) => {
-    const [score, part] = scores[take.id] ?? [0, 0];
-    return { ...take, scores: { ...take.scores, [EAR]: score }, parts: [...take.parts, part], weakMatch: take.weakMatch && !liked.includes(take.id) };
+    const [score, part, weakMatch] = scores[take.id] ?? [0, 0, take.weakMatch];
+    const family = liked.includes(take.id) ? take.id : take.family;
+    return { ...take, scores: { ...take.scores, [EAR]: score }, parts: [...take.parts, part], weakMatch, family };
   });
   return { ...result, takes, terms: [...terms, { label: EAR, shares: [{ ...share, prompt_side: true }] }] };
 }

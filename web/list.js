@@ -103,7 +103,6 @@ export class List {
     const { id } = take;
     const row = html("div", { class: "score-row", role: "option", "data-take": take.number });
     const name = html("span", { class: "score-name" }, html("b", {}, shortened(labelOf(take), 22)), html("small"));
-    row.classList.toggle("score-weak", take.weakMatch);
     if (take.rejection) {
       row.classList.add("score-rejected");
       row.append(name, html("span", { class: "score-wave" }, `rejected: ${take.rejection}`));
@@ -111,8 +110,8 @@ export class List {
     }
     const buttons = {
       play: button("", `Play ${titleOf(take)} (space)`, () => this.actions.toggle(id)),
-      up: button("", `Rank takes like ${titleOf(take)} higher (+)`, () => this.actions.thumb(id, 1)),
-      down: button("", `Rank takes like ${titleOf(take)} lower (-)`, () => this.actions.thumb(id, -1)),
+      up: button("", `Rank takes like ${titleOf(take)} higher (U)`, () => this.actions.thumb(id, 1)),
+      down: button("", `Rank takes like ${titleOf(take)} lower (D)`, () => this.actions.thumb(id, -1)),
       more: button("", `More like this: make four new takes from ${titleOf(take)} (M)`, () => this.actions.more(id)),
       star: button("", `Keep ${titleOf(take)} for good (S)`, () => this.actions.star(id)),
       pick: button("", `Make ${titleOf(take)} the output, whatever α says (enter)`, () => this.actions.pick(id)),
@@ -140,6 +139,7 @@ export class List {
       if (part) setText(part, text);
     }
     row.querySelectorAll(".score-raw").forEach((cell, i) => setText(cell, take.scores[this.labels[i]].toFixed(this.labels[i].startsWith("clap") ? 3 : 2)));
+    row.classList.toggle("score-weak", take.weakMatch);
     if (notes) this.element.classList.add("score-noted");
     row.querySelector(".score-name")?.setAttribute("title", `${labelOf(take)}\n${notes}`);
     for (const [role, isOn] of Object.entries({ star: isStarred, up: thumb > 0, down: thumb < 0 })) {

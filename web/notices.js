@@ -46,6 +46,9 @@ function onTheTakes(desk, alphaMoved) {
   if (result.isRunning) return [progress({ result, isSearching: true, pace: [[0, result.spent]] })];
   if (!result.finished) return [{ text: "This search was stopped. Its takes so far are ready to pick.", action: ["Go on", again] }];
   if (!result.whole) return [{ text: "A new search would make the missing takes again.", action: ["Search again", again] }];
+  if (result.moreLike.some((id) => !desk.ear.said.more.includes(id))) {
+    return [{ text: "This workflow does not ask for the bred takes, so a run may leave them out.", action: ["Keep them", () => desk.ear.say({ more: result.moreLike })] }];
+  }
   const isHeld = result.recalled && (result.picked || desk.ear.said.holds);
   if (isEvolved(result) && (alphaMoved || isHeld)) return [{ text: "These takes may have evolved under another α. A new search may find better.", action: ["Search again", again] }];
   return [];

@@ -278,7 +278,7 @@ export class Panel {
     else if (event.key === " ") this.toggle(current);
     else if (event.key === "Enter") this.desk.togglePick(current);
     else if (event.key.toLowerCase() === "s") this.desk.star(current);
-    else if (["+", "=", "-"].includes(event.key)) this.desk.ear.toggle(current.id, event.key === "-" ? -1 : 1);
+    else if (/^[ud]$/i.test(event.key)) this.desk.ear.toggle(current.id, /u/i.test(event.key) ? 1 : -1);
     else if (event.key.toLowerCase() === "m") this.desk.moreLike(current);
     else if (event.key.toLowerCase() === "o") this.compare();
     else return;

@@ -17,7 +17,7 @@ const DIRECTIONS = ["like", "avoid", "timing"];
 const MOST_POINTS = 2000;
 
 /** @param {string} label */
-const meaningOf = (label) => `${MEANINGS.get(label) ?? label.toUpperCase()} →`;
+const meaningOf = (label) => MEANINGS.get(label) ?? label.toUpperCase();
 
 /** The labels along x and y: those that were chosen, if these rewards have them. One alone runs along y. @param {string[]} labels @param {unknown} chosen */
 export function axesOf(labels, chosen) {
@@ -32,13 +32,20 @@ export class Plot {
   points = new Map();
   /** @type {Take[]} */
   takes = [];
+  /** @type {string[]} */
+  axes = [];
 
   /** @param {string[]} rewards  Their labels. @param {(id: string) => void} onPlay @param {(axes: string[]) => void} onAxes */
   constructor(rewards, onPlay, onAxes) {
     this.onPlay = onPlay;
     const choose = (/** @type {string} */ axis) => html("select", { "aria-label": `The ${axis} axis` }, ...rewards.map((value) => html("option", { value }, meaningOf(value))));
     this.names = ["x", "y"].map((axis) => (rewards.length > 2 ? choose(axis) : html("span")));
-    for (const name of this.names) name.addEventListener("change", () => onAxes(this.names.map((each) => /** @type {HTMLSelectElement} */ (each).value)));
+    this.names.forEach((name, i) =>
+      name.addEventListener("change", () => {
+        const chosen = /** @type {HTMLSelectElement} */ (name).value;
+        onAxes(this.axes.map((label, j) => (i === j ? chosen : label === chosen ? this.axes[i] : label))); // the other's swaps them
+      }),
+    );
     this.labels = ["x", "y"].map((axis, i) => html("div", { class: `score-axis score-axis-${axis}` }, html("span"), this.names[i], html("span")));
     this.field = html("div");
     this.element = html("div", { class: "score-plot" }, html("div", { class: "score-field" }, this.field), ...this.labels);
@@ -53,7 +60,10 @@ export class Plot {
       point.remove();
       this.points.delete(id);
     }
-    for (const take of this.takes) if (!this.points.has(take.id)) this.points.set(take.id, this.field.appendChild(this.buildPoint(take)));
+    for (const take of this.takes) {
+      if (!this.points.has(take.id)) this.points.set(take.id, this.field.appendChild(this.buildPoint(take)));
+      this.points.get(take.id)?.classList.toggle("score-weak", take.weakMatch);
+    }
   }
 
   /** @param {Take} take */
@@ -61,13 +71,13 @@ export class Plot {
     const scores = Object.entries(take.scores).map(([label, score]) => `${label.toUpperCase()} ${score.toFixed(3)}`);
     const title = `${titleOf(take)}: ${[...scores, ...marksOf(take)].join(", ")}`;
     const point = html("div", { class: "score-point", "data-take": take.number, "data-label": take.name ? "" : take.number, title });
-    point.classList.toggle("score-weak", take.weakMatch);
     point.addEventListener("click", () => this.onPlay(take.id));
     return point;
   }
 
   /** @param {string[]} axes */
   place(axes) {
+    this.axes = axes;
     (axes.length > 1 ? axes : ["", ...axes]).forEach((label, index) => {
       const values = this.takes.map((take) => (label ? take.scores[label] : take.number));
       const [low, high] = [Math.min(...values), Math.max(...values)];
@@ -79,7 +89,7 @@ export class Plot {
       setText(first, low.toFixed(label ? 2 : 0));
       setText(last, high.toFixed(label ? 2 : 0));
       if (name instanceof HTMLSelectElement) name.value = label;
-      else setText(name, label ? meaningOf(label) : "take →");
+      else setText(name, `${label ? meaningOf(label) : "take"} →`);
     });
   }
 }

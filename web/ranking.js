@@ -35,6 +35,7 @@
  * @property {string} sound
  * @property {string} search  Its key in the take store.
  * @property {string | null} grownFrom  The key that it had before more like a take was asked for.
+ * @property {string[]} moreLike  Those takes, in order.
  * @property {string | null} method  Null for imported audio.
  * @property {boolean} recalled
  * @property {number} spent  The share of its budget.

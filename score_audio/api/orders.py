@@ -29,10 +29,15 @@ class Order:
         form = request.form and [request.form.kind, vars(request.form)]
         sound = [judging.prompt, judging.avoid, request.sampling, form, request.precision]
         if judging.like or judging.is_timed or set(judging.weights.values()) != {1}:
-            files = [dated(path) for path in (*judging.like, judging.guide) if path]
+            audio = filter(None, (*judging.like, judging.guide))
+            files = [_versions(each) if isinstance(each, Path) else each.digest() for each in audio]
             judges += [files, judging.hits, judging.weights, request.steer]
         search = [plan.method, plan.budget, plan.seed, request.variations or 1]
         return digest([models, judges, sound, search, self.delivery.as_json()])
+
+
+def _versions(path: Path) -> list[str]:
+    return [dated(file) for file in sorted([path, *path.rglob("*")]) if file.is_file()]
 
 
 class Orders(NamedTuple):

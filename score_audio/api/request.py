@@ -1,7 +1,9 @@
 """The options of a search or a ranking, checked before any model is loaded. Light to import."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
+from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
@@ -40,6 +42,7 @@ from ..settings import (
 )
 
 if TYPE_CHECKING:
+    from ..audio.clip import Clip
     from ..rewards.judge import Judge
     from ..runtime.devices import Runtime
     from .results import Take
@@ -55,8 +58,8 @@ class JudgingOptions(TypedDict, total=False):
     quality: "str | Callable[[Runtime], Judge]"
     stats: AnyPath | None
     as_generated: bool
-    like: AnyPath | Iterable[AnyPath]
-    avoid: str
+    like: "AnyPath | Take | Iterable[AnyPath | Take]"
+    avoid: str | Iterable[str]
     hits: Iterable[float]
     guide: AnyPath | None
     weights: Mapping[str, float]
@@ -150,6 +153,8 @@ def _own_seconds(model: str) -> float:
 
 
 def as_path(path: AnyPath) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise TypeError(f"This must be the path of a file, not {path!r:.60}.")
     return Path(path).expanduser()
 
 
@@ -179,11 +184,21 @@ def listed(given: Any) -> list[Any]:
     return [given] if is_one else list(given)
 
 
+def _reference(given: "AnyPath | Take") -> "Path | Clip":
+    if isinstance(given, str | PathLike):
+        return as_path(given)
+    if not hasattr(given, "_scored"):
+        raise TypeError(f"A reference must be a path or a take, not {given!r:.60}.")
+    return given._ranking.audio(given._scored)
+
+
 def names_of(takes: "Named | Take | int | AnyPath") -> tuple[str, ...]:
     def name(take: Any) -> str:
         return fspath(take) if isinstance(take, PathLike) else str(getattr(take, "name", take))
 
-    return tuple(name(plain(take)) for take in listed(takes))
+    names = (name(plain(take)) for take in listed(takes))
+    split = (re.findall(r"\d+", n) if re.fullmatch(r"[\d, ]+", n) else [n] for n in names)
+    return tuple(chain.from_iterable(split))
 
 
 def asked_sampling(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -205,7 +220,7 @@ class RankRequest:
     quality: "str | Callable[[Runtime], Judge]"
     stats: Path | None
     matched: bool
-    like: tuple[Path, ...]
+    like: "tuple[Path | Clip, ...]"
     avoid: str
     hits: tuple[float, ...]
     guide: Path | None
@@ -214,13 +229,14 @@ class RankRequest:
 
     @staticmethod
     def of(prompt: str | None, options: Mapping[str, Any]) -> "RankRequest":
-        """References may stand in for the prompt."""
-        like = tuple(map(as_path, listed(options.get("like", ()))))
-        if prompt is None and not like:
-            raise ScoreError("Give a prompt to rank by, or a reference that they should be like.")
+        """Directions may stand in for the prompt."""
+        like = tuple(map(_reference, listed(options.get("like", ()))))
+        if prompt is None and not (like or "hits" in options or "guide" in options):
+            raise ScoreError("Give a prompt to rank by, or else a reference or a timing.")
         words = ANY_SOUND if prompt is None else check_prompt(_text("prompt", prompt))
         require_range("Alpha", alpha := options.get("alpha", DEFAULT_ALPHA), SHARE)
-        avoid = _text("text to avoid", options.get("avoid", ""))
+        sounds = (_text("text to avoid", text) for text in listed(options.get("avoid", "")))
+        avoid = ", ".join(filter(str.strip, sounds))
         require_english(words, avoid := check_prompt(avoid) if avoid.strip() else "")
         stats, guide = (as_path(options[k]) if k in options else None for k in ("stats", "guide"))
         hits = check_hits(map(plain, listed(options.get("hits", ()))))

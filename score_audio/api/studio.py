@@ -16,7 +16,7 @@ from ..export.replay import Recorded
 from ..rewards.calibration import Calibration, read_calibration
 from ..rewards.composite import Reward, blend, composite, single, standardize
 from ..rewards.judge import Judge
-from ..rewards.likeness import Likeness, check_count
+from ..rewards.likeness import Likeness, Reference, check_count
 from ..rewards.timing import Following
 from ..runtime.devices import Runtime
 from ..runtime.keys import dated, stamp
@@ -64,9 +64,12 @@ class Studio:
         )
 
     def judges(self, clap: str) -> tuple[Judge, Judge]:
+        return self._clap(clap), self._aesthetics()
+
+    def _aesthetics(self) -> Judge:
         from ..rewards.aesthetics import Aesthetics
 
-        return self._clap(clap), self._kept("quality", Aesthetics, lambda: Aesthetics(self.runtime))
+        return self._kept("quality", Aesthetics, lambda: Aesthetics(self.runtime))
 
     def _clap(self, name: str) -> "Clap":
         from ..rewards.clap import Clap
@@ -92,10 +95,14 @@ class Studio:
         if guide := self._guide(request):
             judges[TIMING] = Following(guide, self.runtime)
         if request.like:
-            check_count(files := find_files(request.like, lambda _: None))
+            paths = [each for each in request.like if isinstance(each, Path)]
+            files = find_files(paths, lambda _: None) if paths else []
+            references: list[Reference] = [c for c in request.like if isinstance(c, Clip)]
+            references += files
+            check_count(references)
             for file in files:
                 read_origin(file)
-            judges[LIKE] = Likeness(self._clap(request.clap), files, user_store())
+            judges[LIKE] = Likeness(self._clap(request.clap), references, user_store())
         if request.avoid:
             from ..rewards.intrusion import Intrusion
 
@@ -110,12 +117,13 @@ class Studio:
     ) -> Reward:
         """Prompt match against quality, as in the paper. Directions share the prompt's side."""
         scale, quality = calibration.apply if calibration else standardize, request.quality
+        asked = {name: standardize(single(judge)) for name, judge in directions.items()}
+        if "clap" in request.weights:
+            asked["clap"] = scale(single(self._clap(request.clap)))
         if isinstance(quality, str):
-            other = single(self.judges(request.clap)[1], quality.lower())
+            other = single(self._aesthetics(), quality.lower())
         else:
             other = single(self._kept("quality", quality, lambda: quality(self.runtime)))
-        asked = {name: standardize(single(judge)) for name, judge in directions.items()}
-        asked["clap"] = scale(single(self._clap(request.clap)))
         match = blend([(asked[name], weight) for name, weight in request.weights.items()])
         return composite(match, scale(other), request.alpha)
 
@@ -173,7 +181,7 @@ class Studio:
         )
         found = search(renderer, reward, request.plan, (), on_takes, More(request.more_like))
         if missing := [name for name in request.more_like if not found.called(name)]:
-            raise ScoreError(f"There is no usable take {missing[0][:200]} to make more like.")
+            raise found.no_such(missing[0])
         return found
 
     def rank(self, paths: Sequence[Path], request: RankRequest, skip: Skip) -> Ranking:

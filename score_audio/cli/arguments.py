@@ -1,6 +1,7 @@
 """The command line's flags."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -14,6 +15,8 @@ _STORE = "show, list or clear the takes that are kept between runs"
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if re.search("required: (PROMPT|FILE|SHEET)", message):
+            message += ", before any flag that takes a list"
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
 
@@ -42,8 +45,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     # argparse gives up on an optional prompt once it has met a flag.
     if arguments.command == "edit" and arguments.prompt is None and left and left[0][:1] != "-":
         arguments.prompt = left.pop(0)
-    if arguments.command == "rank" and arguments.prompt is None and not arguments.like:
-        parser.error("rank needs --prompt or --like")
+    rules = ("prompt", "like", "hits", "guide")
+    if arguments.command == "rank" and all(getattr(arguments, rule) is None for rule in rules):
+        parser.error("rank needs --prompt, --like, --hits or --guide")
     if left:
         parser.error(f"unrecognized arguments: {' '.join(left)}")
     return arguments
@@ -108,7 +112,12 @@ def _directing(parser: argparse.ArgumentParser, timed: bool = True) -> None:
     add = parser.add_argument
     many: dict[str, Any] = {"nargs": "+", "action": "extend"}
     add("--like", metavar="FILE", type=as_path, **many, help="recordings to sound like")
-    add("--avoid", metavar="TEXT", help="sounds that must not be heard, such as 'speech, music'")
+    add(
+        "--avoid",
+        metavar="TEXT",
+        action="append",
+        help="sounds that must not be heard, such as 'speech, music'",
+    )
     if timed:
         add("--hits", metavar="T", **many, help="the seconds on which a sound should start")
         add("--guide", metavar="FILE", type=as_path, help="a recording whose loudness to follow")
@@ -298,7 +307,7 @@ def _delivering(parser: argparse.ArgumentParser) -> None:
 def _rank(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", metavar="FILE_OR_FOLDER", type=as_path, nargs="+")
-    add("--prompt", metavar="P", help="what the audio should sound like; --like may stand in")
+    add("--prompt", metavar="P", help="what the audio should sound like; a direction may stand in")
     _directing(parser)
     _by_ear(parser, "FILE")
     _judging(parser)

@@ -66,12 +66,11 @@ def _chosen(takes: "Ranking", arguments: Namespace) -> list["Scored"]:
     from ..takes.take import ASKED_FOR
     from ..takes.variations import best_by_founder, variations
 
+    bred = [take for take in takes.usable if take.round == ASKED_FOR]
     if arguments.variations:
-        return variations(takes, arguments.variations, takes.best)
-    if not arguments.keep and (bred := [t for t in takes.usable if t.round == ASKED_FOR]):
-        return bred
-    if arguments.keep or (arguments.method, arguments.command) == ("best-of-n", "generate"):
-        return takes.usable[: arguments.keep]
+        return variations(takes, arguments.variations, (bred or takes.usable)[0])
+    if bred or arguments.keep or (arguments.method, arguments.command) == ("best-of-n", "generate"):
+        return (bred or takes.usable)[: arguments.keep]
     return best_by_founder(takes)[:HANDFUL]
 
 

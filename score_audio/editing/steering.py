@@ -23,15 +23,19 @@ _TAIL_SECONDS, _LEAST_SECONDS = 1, 2
 
 def fitting_seconds(guide: Guide) -> float:
     """The length of a take that is left to us."""
-    if guide.recording:
-        return round(min(max(guide.recording.seconds, SECONDS[0]), SECONDS[1]), 3)
-    return round(min(max(guide.hits[-1] + _TAIL_SECONDS, _LEAST_SECONDS), SECONDS[1]), 3)
+    if guide.recording and guide.recording.seconds <= SECONDS[1]:
+        return round(max(guide.recording.seconds, SECONDS[0]), 3)
+    last = guide.hits[-1] if guide.hits else guide.end
+    return round(min(max(last + _TAIL_SECONDS, _LEAST_SECONDS), SECONDS[1]), 3)
 
 
 def check_fit(guide: Guide, seconds: float) -> None:
     if guide.end <= seconds + 0.001:
         return
-    what = f"The hit at {guide.hits[-1]:g} s is outside" if guide.hits else "The guide runs past"
+    what = "The guide runs past"
+    if guide.hits:
+        place = "outside" if guide.hits[-1] >= seconds else "too near the end of"
+        what = f"The hit at {guide.hits[-1]:g} s is {place}"
     raise ScoreError(
         f"{what} the take, which is {seconds:g} s long and would need {guide.end:.2f} s. "
         f"{'Move the hit' if guide.hits else 'Trim the guide'}, or raise the length; EzAudio "

@@ -61,8 +61,9 @@ class Recorded:
             return Guide(timing.hits) if timing else None
         recording = read_audio(path) if path else None
         if not recording or not path or timing.guide not in _names_of(recording, path):
+            which = f"another guide than {path}" if path else "a guide"
             raise ScoreError(
-                f"{self.path} follows a guide. Give that recording, unchanged, with --guide."
+                f"{self.path} follows {which}. Give that recording, unchanged, with --guide."
             )
         return recorded_guide(recording)
 

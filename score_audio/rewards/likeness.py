@@ -5,9 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
+from ..audio import contour
 from ..audio.clip import Clip, check_size
+from ..audio.loudness import from_decibels, rejection
 from ..audio.reading import read_audio
 from ..directions import LIKE, MAX_REFERENCES
 from ..errors import ScoreError
@@ -17,6 +20,7 @@ from .judge import Brief, Judge
 from .jury import Jury, Subject
 
 Reference = Clip | Path
+_ROOM_DB, _KEPT_AROUND_SECONDS = -35, 0.3
 
 
 def check_count(references: Sequence[Reference]) -> None:
@@ -59,9 +63,25 @@ class Likeness(Judge):
 
 def _subject(reference: Reference, index: int) -> tuple[str, Subject]:
     if isinstance(reference, Path):
-        subject = Subject(stamp(reference), "", Brief(""), lambda: read_audio(reference))
-        return f"The reference {reference}", subject
-    stem = reference.origin and reference.origin.stem
-    name = f"The reference {stem}" if stem else f"Reference {index + 1}"
-    check_size(name, len(reference.samples), reference.samples.shape[1], reference.sample_rate)
-    return name, Subject(reference.digest(), "", Brief(""), lambda: reference)
+        name, shelf = f"The reference {reference}", stamp(reference)
+    else:
+        stem = reference.origin and reference.origin.stem
+        name = f"The reference {stem}" if stem else f"Reference {index + 1}"
+        check_size(name, len(reference.samples), reference.samples.shape[1], reference.sample_rate)
+        shelf = reference.digest()
+
+    def read() -> Clip:
+        return _without_room(read_audio(reference) if isinstance(reference, Path) else reference)
+
+    return name, Subject(shelf, "reference", Brief(""), read)
+
+
+def _without_room(clip: Clip) -> Clip:
+    """An untrimmed recording is mostly room tone, which CLAP would take for rain."""
+    if rejection(clip):
+        return clip
+    is_sounding = contour.contour_of(clip) > from_decibels(_ROOM_DB) ** contour.EXPONENT
+    kept = ndimage.maximum_filter1d(is_sounding, 2 * contour.frames(_KEPT_AROUND_SECONDS) + 1)
+    mono, frames = clip.downmixed(), clip.samples.shape[1]
+    edges = (np.arange(len(kept) + 1) * frames) // len(kept)
+    return Clip(mono.samples[:, np.repeat(kept, np.diff(edges))], clip.sample_rate)

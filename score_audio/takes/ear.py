@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..directions import EAR, EAR_WEIGHT, Thumbs
-from ..errors import ScoreError
 from ..rewards.composite import NO_SPREAD, ranks
 from ..rewards.mix import Column, Share
 from .ranking import Ranking, weighed
@@ -20,6 +19,7 @@ _DOUBT = 0.5  # how much of a thumb is taken for chance
 class Heard(NamedTuple):
     score: float  # about 1 for a liked take, and -1 for a disliked one
     part: float  # on the scale of the other rewards
+    weak_match: bool  # still, since it is not near a liked one
 
 
 def ear_scores(takes: Ranking, thumbs: Thumbs) -> dict[str, Heard]:
@@ -43,10 +43,10 @@ def ear_scores(takes: Ranking, thumbs: Thumbs) -> dict[str, Heard]:
     parts[signs < 0] = (
         parts.min() - np.ptp(others, axis=0).max() * (1 - EAR_WEIGHT) / EAR_WEIGHT - 0.1
     )
-    return {
-        str(t.id): Heard(*pair)
-        for t, *pair in zip(usable, scores.tolist(), parts.tolist(), strict=True)
-    }
+    near = scores[signs > 0].min() / 2 if (signs > 0).any() else np.inf
+    is_weak = [take.weak_match for take in usable] & (scores < max(near, 0.1)) & (signs <= 0)
+    rows = zip(scores.tolist(), parts.tolist(), is_weak.tolist(), strict=True)
+    return {str(take.id): Heard(*row) for take, row in zip(usable, rows, strict=True)}
 
 
 def by_ear(takes: Ranking, thumbs: Thumbs) -> Ranking:
@@ -57,9 +57,9 @@ def by_ear(takes: Ranking, thumbs: Thumbs) -> Ranking:
     def with_ear(take: Scored) -> Scored:
         if (own := heard.get(str(take.id))) is None:
             return take
-        is_weak = take.weak_match and str(take.id) not in thumbs.liked
+        take = replace(take, weak_match=own.weak_match, is_liked=str(take.id) in thumbs.liked)
         scores, parts = take.scores | {EAR: own.score}, (*take.parts, own.part)
-        return replace(take, scores=scores, parts=parts, weak_match=is_weak)
+        return replace(take, scores=scores, parts=parts)
 
     rest = Share(EAR, thumbs.weight, False)
     columns = [replace(column, shares=(*column.shares, rest)) for column in takes.mix.columns]
@@ -73,8 +73,7 @@ def resolved(takes: Ranking, thumbs: Thumbs) -> Thumbs:
 
     def name(given: str) -> str:
         if (take := takes.called(given)) is None:
-            kind = "take" if takes.search else "ranked file"
-            raise ScoreError(f"There is no usable {kind} {given[:200]} to like or dislike.")
+            raise takes.no_such(given)
         return str(take.id)
 
     liked, disliked = (tuple(map(name, names)) for names in (thumbs.liked, thumbs.disliked))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..audio.clip import Clip
 from ..diffusion.recipe import Recipe
-from ..errors import AllRejected
+from ..errors import AllRejected, ScoreError
 from ..rewards.composite import Reward, best_first
 from ..rewards.flaws import QUALITY_AXES
 from ..rewards.jury import Verdict
@@ -110,6 +110,14 @@ class Ranking:
         named = (take for take in self.usable if Path(str(take.id)).name == path.name)
         return next(
             (take for take in named if Path(str(take.id)).resolve() == path.resolve()), None
+        )
+
+    def no_such(self, given: str) -> ScoreError:
+        if self.search is None:
+            return ScoreError(f"{given[:200]} is not among the usable files that were ranked.")
+        return ScoreError(
+            f"There is no usable take {given[:200]}. Give a number from 1 to {len(self.ranked)}; "
+            "for a bred take, also ask again for more like its parent."
         )
 
     def audio(self, take: Scored) -> Clip:

@@ -83,10 +83,11 @@ class Scored:
     seconds: float = 0  # of what was judged
     waveform: tuple[int, ...] = ()
     timbre: bytes = b""  # CLAP's embedding, folded into a few signed bytes
+    is_liked: bool = False
 
     @property
     def family(self) -> TakeId | str:
-        is_own = isinstance(self.id, str) or self.round == ASKED_FOR
+        is_own = isinstance(self.id, str) or self.round == ASKED_FOR or self.is_liked
         return self.id if is_own else cast(TakeId, self.id).family
 
     @property

@@ -93,7 +93,7 @@ def made_up_result(verdicts, reward):
         {"label": t.axis, "shares": [share._asdict() for share in t.shares]} for t in reward.terms
     ]
     result = {"prompt": "made up", "search": "0-0", "method": None, "remarks": [], "edit": None}
-    result |= {"whole": True, "finished": True, "matchers": reward.mix.matchers}
+    result |= {"whole": True, "moreLike": [], "finished": True, "matchers": reward.mix.matchers}
     return result | {"byRank": reward.by_rank, "terms": terms, "takes": takes}
 
 
