@@ -108,7 +108,7 @@ def _listen(takes: Takes, liking: dict[str, float]) -> Takes:
     good = np.quantile(list(liking.values()), 2 / 3)
     for _ in range(5):
         name = next(take.name for take in takes if take.name not in thumbs)
-        thumbs[name] = liking.get(name, -np.inf) >= good
+        thumbs[name] = liking[name] >= good
         takes = takes.by_ear(*([n for n in thumbs if thumbs[n] == side] for side in (True, False)))
     return takes
 
@@ -128,11 +128,10 @@ def ear(esc10: Path) -> None:
     for title, pool in pools.items():
         places = []
         for takes in pool():
-            wanted = [take for take in takes if not take.weak_match]
-            table = np.array(list(map(_qualities, wanted)))
+            table = np.array(list(map(_qualities, takes)))
             table = (table - table.mean(0)) / table.std(0).clip(1e-6)
             for taste in rng.normal(size=(30, 5)):
-                liking = dict(zip((take.name for take in wanted), table @ taste, strict=True))
+                liking = dict(zip((take.name for take in takes), table @ taste, strict=True))
                 favourite = max(liking, key=liking.__getitem__)
                 orders = takes, _listen(takes, liking)
                 places.append([[t.name for t in order].index(favourite) + 1 for order in orders])
@@ -183,7 +182,8 @@ def timing(esc10: Path) -> None:
         timed = score_audio.generate(prompt, hits=hits, **options)
         voiced = score_audio.generate(prompt, guide=guide, **options | {"takes": 2})
         usual = np.mean([take.scores["clap"] for take in free])
-        for title, takes in (("free", free), ("steered", timed)):
+        refined = score_audio.generate(prompt, hits=hits, model="mini-2", seed=1)
+        for title, takes in (("free", free), ("steered", timed), ("refined", refined)):
             for which, some in (("takes", takes), ("winner", takes[:1])):
                 cells = [[*_landing(t, hits), t.scores["clap"] - usual] for t in some]
                 rows.setdefault(f"{title} {which}", []).append(np.mean(cells, 0))

@@ -46,6 +46,7 @@ COMMANDS = {
 }
 # What a template needs in order to run here. Those of other makers' models are left out.
 ON_CANVAS = SMALL | {"seconds": 2, "steps": 20, "path": "10.wav", "sheet": "one.csv"}
+ON_CANVAS |= {"hits": "0.4 1.1"}
 OTHER_MODELS = ("Stable Audio 3 sound effect", "Three judges with AQA")
 Rows = Iterator[tuple[str, list[str]]]
 
@@ -102,12 +103,15 @@ def api(folder: Path) -> Rows:
         return score_audio.generate(prompt, **options).best.export(folder / "takes")
 
     files = len(list(folder.glob("library/*")))
+    directed = {"like": folder / "10.wav", "avoid": "speech", "hits": [0.4, 1]}
     calls = {
         "generate, 4 takes": partial(generate, **SMALL),
+        "generate, 4 directed takes": partial(generate, **SMALL, **directed),
         "generate, the default search": partial(generate, model="mini-2"),
         "edit, 10 s": partial(edit, "10.wav"),
         "edit, 600 s": partial(edit, "600.wav"),
         "rank, 10 s": partial(score_audio.rank, folder / "10.wav"),
+        "rank, 10 s, directed": partial(score_audio.rank, folder / "10.wav", **directed),
         f"rank, {files} files of 1 s": partial(score_audio.rank, folder / "library"),
         "replay": lambda _: score_audio.replay(min(folder.glob("takes/*")), folder / "again"),
     }

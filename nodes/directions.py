@@ -14,6 +14,7 @@ from ..score_audio.rewards.composite import Reward, single
 from ..score_audio.rewards.likeness import Likeness, Reference
 from ..score_audio.rewards.prompts import remarks_on
 from ..score_audio.rewards.timing import Following
+from ..score_audio.settings import Sampling
 from . import host, jobs, wires
 from .wires import CATEGORY, Audio, RewardWire, SoundWire
 
@@ -156,6 +157,10 @@ class FollowTiming(io.ComfyNode):
         elif not (guide := Guide(check_hits(hits))).hits:
             raise ScoreError("Type the hits in seconds, such as 0.4 1.1 2.5, or wire in a guide.")
         timed = steered(sound, guide, steer) if sound else ExecutionBlocker(_NO_SOUND)
-        count = f"{len(guide.hits)} hit{'s' * (len(guide.hits) > 1)}"
-        jobs.show_status(count if guide.hits else f"Following {guide.end:.2f} s of the guide")
+        told = f"{len(guide.hits)} hit{'s' * (len(guide.hits) > 1)}"
+        told = told if guide.hits else f"{guide.end:.2f} s of the guide, not the hits"
+        sampling = timed.recipe.sampling if sound else None
+        jobs.show_status(
+            told + (f", in {sampling.seconds:g} s" if isinstance(sampling, Sampling) else "")
+        )
         return io.NodeOutput(timed, single(Following(guide, host.runtime())))

@@ -35,7 +35,7 @@ def _transformer_files() -> list[str]:
         for name in host.model_files("ezaudio")
         if name.lower().endswith((".pt", ".pth", ".ckpt", ".safetensors"))
         and not name.startswith("flan-t5")
-        and Path(name).name != "1m.pt"
+        and Path(name).name not in ("1m.pt", "s3_l_energy.pt")
     ]
 
 

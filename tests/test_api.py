@@ -150,7 +150,7 @@ def test_numpys_numbers_are_as_good_as_pythons(tmp_path):
         ),
         (lambda: score_audio.generate("rain", seed=True), ScoreError, "whole number"),
         (lambda: score_audio.generate(["rain"]), TypeError, "one string"),
-        (lambda: score_audio.generate("rain", avoid=["music"]), TypeError, "one string"),
+        (lambda: score_audio.generate("rain", avoid=[3]), TypeError, "one string"),
         (lambda: score_audio.edit(np.ones(9), "rain", Vary()), TypeError, "array, rate"),
         (lambda: score_audio.edit((np.full(9, 3e4), 8000), "rain", Vary()), ScoreError, "32768"),
         (lambda: score_audio.search_for, AttributeError, "no attribute"),

@@ -19,7 +19,7 @@ from score_audio.audio.reading import read_audio
 from score_audio.cli import main
 from score_audio.diffusion.noise import keyed_noise
 from score_audio.directions import Thumbs
-from score_audio.rewards.composite import blend, composite, single
+from score_audio.rewards.composite import blend, composite, single, standardize
 from score_audio.rewards.intrusion import Intrusion
 from score_audio.rewards.likeness import Likeness
 from score_audio.runtime.store import Store
@@ -72,6 +72,12 @@ def test_a_faint_baby_is_heard_in_one_second_of_twenty(clap, shared_data):
         clips = [Clip(samples, 48_000) for samples in (spoilt, rain)]
         clean, other = rank_clips(clips, "rain falling", reward, True, store).ranked
         assert (clean.number, clean.scores["avoid"] - other.scores["avoid"] > 0.02) == (2, True)
+
+
+def test_an_intrusion_costs_as_much_when_half_the_takes_have_it(mini_clap):
+    term = standardize(single(Intrusion(mini_clap, "a dog"))).terms[0]
+    for scores in (np.array([-0.3, 0, 0, 0]), np.array([-0.3, -0.3, 0, 0])):
+        assert np.ptp(term.standardized(scores, scores)) == pytest.approx(0.3 / 0.05)
 
 
 def test_references_and_texts_need_no_second_hearing(mini_clap, monkeypatch):

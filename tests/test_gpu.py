@@ -10,6 +10,7 @@ from score_audio.diffusion.solvers import Meter
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.rewards.clap import Clap
 from score_audio.rewards.composite import single
+from score_audio.rewards.intrusion import Intrusion
 from score_audio.runtime.devices import Runtime
 from score_audio.search.driver import search
 from score_audio.settings import Plan, Sampling
@@ -39,8 +40,23 @@ def test_each_precision_is_close_to_the_authors_fp32(size, precision, tolerance,
     assert error < tolerance
 
 
-def test_clap_agrees_with_the_cpu(gpu):
-    on_gpu, on_cpu = (next(Clap("mini", r).score([noise(12)], ["rain"])) for r in (gpu, RUNTIME))
+def test_the_controlnet_is_close_to_the_authors_fp32(checkpoint, gpu):
+    given, want = (
+        load_file(FIXTURES / f"expected/{n}.safetensors", "cuda") for n in ("l", "controlnet-l")
+    )
+    model = load_ezaudio(checkpoint("l"), gpu).control.transformer.load()
+    modulation, texts = (
+        model.modulate(given["dit.t"].reshape(1))[0],
+        [model.read(given["dit.text"])],
+    )
+    (found,) = model(given["dit.x"], modulation, texts, None, model.dtype, want["energy"])
+    assert (found - want["v_text"]).norm() < 5e-3 * want["v_text"].norm()
+
+
+@pytest.mark.parametrize("judge", [lambda clap: clap, lambda clap: Intrusion(clap, "a dog")])
+def test_clap_agrees_with_the_cpu(judge, gpu):
+    judges = (judge(Clap("mini", runtime)) for runtime in (gpu, RUNTIME))
+    on_gpu, on_cpu = (next(each.score([noise(12)], ["rain"])) for each in judges)
     assert on_gpu == pytest.approx(on_cpu, abs=1e-3)
 
 

@@ -226,7 +226,12 @@ def test_files_in_the_model_folders_are_offered_and_load(comfy, checkpoint):
         "clap",
         checkpoint="mine/",
     )
-    assert shown(comfy.run(graph))["takes"][0]["seconds"] == 1
+    (free,) = shown(comfy.run(graph))["takes"]
+    follow = node("SCORE_FollowTiming", hits="0.3", steer="controlnet", sound=["sound", 0])
+    timed = change(graph | {"follow": follow}, "sampler", sound=["follow", 0])
+    (steered,) = shown(comfy.run(timed))["takes"]
+    assert free["seconds"] == steered["seconds"] == 1
+    assert free["waveform"] != steered["waveform"]
 
 
 def test_statistics_from_typed_values_and_from_a_file_that_changes(comfy, mini_clap):

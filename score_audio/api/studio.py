@@ -175,10 +175,8 @@ class Studio:
         sound = sound_of(request, model, store)
         sound = edited(sound, *editing) if editing else sound
         sound = steered(sound, guide, request.steer) if guide else sound
-        renderer, reward = (
-            Renderer(sound, self.runtime, store),
-            self.reward(judging, calibration, directions),
-        )
+        reward = self.reward(judging, calibration, directions)
+        renderer = Renderer(sound, self.runtime, store)
         found = search(renderer, reward, request.plan, (), on_takes, More(request.more_like))
         if missing := [name for name in request.more_like if not found.called(name)]:
             raise found.no_such(missing[0])

@@ -49,7 +49,7 @@ def free_names(
     `coming` is how many files are about to be written, for the width of their numbers.
     """
     fields = {key: as_file_name(text) for key, text in delivery.labels.items()}
-    fields |= {"name": fields["name"] or usual, "take": str(take or "")}
+    fields |= {"name": fields["name"] or usual, "take": str(take or usual)}
     pattern = delivery.pattern or "{name}_{number}"
     if pattern == UCS_PATTERN:  # where only the gaps between the fields may be underscores
         fields = {key: text.replace("_", "-") for key, text in fields.items()}

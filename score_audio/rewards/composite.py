@@ -67,6 +67,7 @@ class Term:
         if known := self.judge.spreads.get(self.axis):
             pooled = np.average([spread**2, known**2], weights=[len(first), _KNOWN_TAKES]) ** 0.5
             spread = max(pooled, _LEAST_OF_KNOWN * known)
+            spread = min(spread, known) if self.judge.finds_faults else spread
         return (scores - first.mean()) / spread if spread >= NO_SPREAD else np.zeros_like(scores)
 
 

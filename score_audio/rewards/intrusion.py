@@ -18,7 +18,7 @@ from .prompts import require_english
 
 _TOGETHER = ("{0} and {1}", "{1} and {0}", "{0} with {1} in the background")
 _PROMPT_TOKENS, _SOUND_TOKENS = 40, 28  # so that the two fit into what CLAP reads
-_MOST_SOUNDS = 32
+_MOST_SOUNDS = 64
 
 
 class Intrusion(Judge):
@@ -32,7 +32,7 @@ class Intrusion(Judge):
     axes = (AVOID,)
     sample_rate, window_bytes = Clap.sample_rate, Clap.window_bytes
     spreads: Mapping[str, float] = {AVOID: 0.05}
-    reads_prompts = False
+    reads_prompts, finds_faults = False, True
 
     def __init__(self, clap: Clap, text: str = "") -> None:
         """With no text, it listens for what each sound was told to avoid."""

@@ -32,6 +32,7 @@ class Judge(ABC):
     spreads: Mapping[str, float] = {}  # by axis: how far takes of one prompt usually differ
     reads_prompts: bool = True  # in `score_windows`; if not, one pass serves every brief
     embeds: bool = False  # it scores prompt match, and its impressions say which clips sound alike
+    finds_faults: bool = False  # so a wider spread means many faults, each as bad as ever
     keeps_time: bool = False  # it hears a clip as it is, with no silence cut
     drawing: Mapping[str, Any] | None = None  # a guide for the panel to draw
     checksum: str = ""  # of all its weights; the fingerprint samples them

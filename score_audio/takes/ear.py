@@ -14,6 +14,7 @@ from .ranking import Ranking, weighed
 from .take import Scored
 
 _DOUBT = 0.5  # how much of a thumb is taken for chance
+_NEAR = 0.75  # of a liked take's score
 
 
 class Heard(NamedTuple):
@@ -43,7 +44,7 @@ def ear_scores(takes: Ranking, thumbs: Thumbs) -> dict[str, Heard]:
     parts[signs < 0] = (
         parts.min() - np.ptp(others, axis=0).max() * (1 - EAR_WEIGHT) / EAR_WEIGHT - 0.1
     )
-    near = scores[signs > 0].min() / 2 if (signs > 0).any() else np.inf
+    near = _NEAR * scores[signs > 0].min() if (signs > 0).any() else np.inf
     is_weak = [take.weak_match for take in usable] & (scores < max(near, 0.1)) & (signs <= 0)
     rows = zip(scores.tolist(), parts.tolist(), is_weak.tolist(), strict=True)
     return {str(take.id): Heard(*row) for take, row in zip(usable, rows, strict=True)}
