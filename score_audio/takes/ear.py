@@ -14,7 +14,7 @@ from .ranking import Ranking, weighed
 from .take import Scored
 
 _DOUBT = 0.5  # how much of a thumb is taken for chance
-_NEAR = 0.75  # of a liked take's score
+_NEAR = 0.5  # of a liked take's score
 
 
 class Heard(NamedTuple):
