@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from comfy_execution.graph_utils import is_link
 
@@ -15,6 +15,7 @@ from .behind import files_named
 from .load import files_chosen
 
 Graph = Mapping[str, Any]
+Parsed = TypeVar("Parsed")
 _MAKERS_OF_TAKES = ("SCORE_Sampler", "SCORE_RankAudio", "SCORE_CueSheet")
 _UNSIGNED = {("SCORE_CompositeReward", "alpha"), ("SCORE_LoadEzAudio", "compile")}
 
@@ -25,26 +26,29 @@ def panels_after(graph: Graph, maker: str) -> list[str]:
     return [panel for panel in panels if maker in makers_before(graph, panel)]
 
 
-def picks_after(graph: Graph, sampler: str) -> list[Pick]:
-    picks = []
+def _saved_after(
+    graph: Graph, sampler: str, widget: str, parse: Callable[[str], Parsed]
+) -> Iterator[Parsed]:
+    """What each of a sampler's panels holds in a widget."""
     for panel in panels_after(graph, sampler):
-        if isinstance(saved := graph[panel]["inputs"].get("pick"), str):
+        if isinstance(saved := graph[panel]["inputs"].get(widget), str):
             with suppress(ScoreError):  # that node says what is wrong
-                picks.append(Pick.parse(saved))
-    return list(filter(None, picks))
+                yield parse(saved)
+
+
+def picks_after(graph: Graph, sampler: str) -> list[Pick]:
+    return list(filter(None, _saved_after(graph, sampler, "pick", Pick.parse)))
 
 
 def more_after(graph: Graph, sampler: str) -> dict[str, More]:
     """What the sampler's panels ask more of, by sound."""
     found: dict[str, More] = {}
-    for panel in panels_after(graph, sampler):
-        if isinstance(saved := graph[panel]["inputs"].get("ear"), str):
-            with suppress(ScoreError):  # that node says what is wrong
-                for sound, said in parse_feedback(saved).items():
-                    like, holds = found.get(sound, More())
-                    if said.more_like:
-                        held = filter(None, [said.holds])
-                        found[sound] = More((*like, *said.more_like), (*holds, *held))
+    for by_sound in _saved_after(graph, sampler, "ear", parse_feedback):
+        for sound, said in by_sound.items():
+            if said.more_like:
+                like, holds = found.get(sound, More())
+                held = filter(None, [said.holds])
+                found[sound] = More((*like, *said.more_like), (*holds, *held))
     return found
 
 

@@ -78,6 +78,11 @@ def check_prompt(prompt: str) -> str:
     return " ".join(words)
 
 
+def check_avoid(text: str) -> str:
+    """Like a prompt, but it may be empty."""
+    return check_prompt(text) if text.strip() else ""
+
+
 @dataclass(frozen=True)
 class Sampling:
     """How one take is made. The defaults are EzAudio's own."""

@@ -38,6 +38,7 @@ from ..settings import (
     OneShot,
     Plan,
     Sampling,
+    check_avoid,
     check_prompt,
 )
 
@@ -236,8 +237,8 @@ class RankRequest:
         words = ANY_SOUND if prompt is None else check_prompt(_text("prompt", prompt))
         require_range("Alpha", alpha := options.get("alpha", DEFAULT_ALPHA), SHARE)
         sounds = (_text("text to avoid", text) for text in listed(options.get("avoid", "")))
-        avoid = ", ".join(filter(str.strip, sounds))
-        require_english(words, avoid := check_prompt(avoid) if avoid.strip() else "")
+        avoid = check_avoid(", ".join(filter(str.strip, sounds)))
+        require_english(words, avoid)
         stats, guide = (as_path(options[k]) if k in options else None for k in ("stats", "guide"))
         hits = check_hits(map(plain, listed(options.get("hits", ()))))
         if hits and guide:

@@ -37,18 +37,21 @@ class Guide:
         assert self.recording
         return contour.contour_of(self.recording)
 
+    @cached_property
+    def _floor(self) -> float:
+        return float(np.percentile(self._recorded[self._recorded > 0], 10))
+
     def over_noise(self, levels: Curve) -> Curve:
         """A contour, with what is as faint as the noise of the recording's room taken out."""
-        floor = float(np.percentile(self._recorded[self._recorded > 0], 10))
-        if floor >= _HIGHEST_FLOOR:
+        if self._floor >= _HIGHEST_FLOOR:
             return levels
-        return levels * np.interp(levels / floor, _OVER_FLOOR, (0, 1)).astype(np.float32)
+        return levels * np.interp(levels / self._floor, _OVER_FLOOR, (0, 1)).astype(np.float32)
 
     @cached_property
     def levels(self) -> Curve:
         return self.over_noise(self._recorded)
 
-    @property
+    @cached_property
     def end(self) -> float:
         """The seconds that a take needs to hold it all."""
         if self.hits:

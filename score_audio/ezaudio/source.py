@@ -23,7 +23,7 @@ from ..errors import ScoreError
 from ..runtime.devices import Placed
 from ..runtime.keys import digest
 from ..runtime.store import Store
-from ..settings import QUICK, SECONDS, Bed, Sampling, check_prompt
+from ..settings import QUICK, SECONDS, Bed, Sampling, check_avoid, check_prompt
 from . import schedule, text
 from .controlnet import energy_of
 from .model import EzAudio
@@ -45,7 +45,7 @@ def describe(
     The store keeps what T5 made of the texts.
     """
     prompt = check_prompt(prompt)
-    avoid = check_prompt(avoid) if avoid.strip() else ""
+    avoid = check_avoid(avoid)
     asked = asdict(sampling) if isinstance(sampling, Sampling) else sampling
     settings = model.defaults.given(asked)
     texts = [prompt] if settings.guidance == 1 else [prompt, avoid]
@@ -100,10 +100,8 @@ class Prompted:
         )
 
     def controlled(self, guide: Guide) -> tuple[Source, str, str]:
-        energy, control = (
-            energy_of(guide, self.source.shape[1] * SAMPLES_PER_FRAME),
-            self.model.control,
-        )
+        energy = energy_of(guide, self.source.shape[1] * SAMPLES_PER_FRAME)
+        control = self.model.control
         return replace(self, energy=energy).source, control.fingerprint, control.checksum
 
     def looped(self, seconds: float) -> Source:

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..directions import AVOID
 from ..errors import ScoreError
 from ..runtime.keys import digest
-from ..settings import check_prompt
+from ..settings import check_avoid
 from . import clap_features
 from .clap import Clap
 from .judge import Brief, Judge
@@ -36,7 +36,7 @@ class Intrusion(Judge):
 
     def __init__(self, clap: Clap, text: str = "") -> None:
         """With no text, it listens for what each sound was told to avoid."""
-        self._clap, self._text = clap, check_prompt(text) if text.strip() else ""
+        self._clap, self._text = clap, check_avoid(text)
         require_english(self._text)
         _sounds_in(self._text)
         super().__init__(

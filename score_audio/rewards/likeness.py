@@ -80,8 +80,8 @@ def _without_room(clip: Clip) -> Clip:
     """An untrimmed recording is mostly room tone, which CLAP would take for rain."""
     if rejection(clip):
         return clip
-    is_sounding = contour.contour_of(clip) > from_decibels(_ROOM_DB) ** contour.EXPONENT
-    kept = ndimage.maximum_filter1d(is_sounding, 2 * contour.frames(_KEPT_AROUND_SECONDS) + 1)
     mono, frames = clip.downmixed(), clip.samples.shape[1]
+    is_sounding = contour.contour_of(mono) > from_decibels(_ROOM_DB) ** contour.EXPONENT
+    kept = ndimage.maximum_filter1d(is_sounding, 2 * contour.frames(_KEPT_AROUND_SECONDS) + 1)
     edges = (np.arange(len(kept) + 1) * frames) // len(kept)
     return Clip(mono.samples[:, np.repeat(kept, np.diff(edges))], clip.sample_rate)

@@ -97,10 +97,8 @@ def breed(pool: Pool, parent: TakeId, nth: int) -> None:
     """More like this: the parent's nth brood, which differs from it more than Refine's do."""
     if pool.sound.steps < 2:
         raise ScoreError("More like a take needs at least 2 steps. Raise them.")
-    fork, first = (
-        nearest_step(pool.sound.source.signal, _BROOD_SIGNAL),
-        _FIRST_OF_BROOD + nth * _BROOD,
-    )
+    fork = nearest_step(pool.sound.source.signal, _BROOD_SIGNAL)
+    first = _FIRST_OF_BROOD + nth * _BROOD
     pool.add([parent.child(fork, first + n) for n in range(_BROOD)], round_=ASKED_FOR)
 
 

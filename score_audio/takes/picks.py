@@ -82,7 +82,7 @@ class Audition:
         heard = replace(self, takes=tuned(self.takes), judged=self.takes)
         if self.picked is None:
             return heard
-        own = tuned(self.picked.takes)
+        own = heard.takes if self.picked.takes is self.takes else tuned(self.picked.takes)
         take = own.find(str(self.picked.take.id))
         return replace(heard, picked=Choice(own, take) if take else None)
 
