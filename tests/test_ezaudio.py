@@ -1,6 +1,7 @@
 """EzAudio against tensors that the authors' code computed from the same weights."""
 
 import math
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -24,6 +25,7 @@ from score_audio.ezaudio.controlnet import energy_of
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.ezaudio.source import describe
 from score_audio.ezaudio.transformer import Known
+from score_audio.models import MODELS
 from score_audio.search.rendering import Renderer
 from score_audio.settings import Sampling
 from score_audio.takes.take import TakeId
@@ -75,6 +77,13 @@ def test_controlnet_parity(size, checkpoint):
         both = model(given["dit.x"], modulation, texts, None, model.dtype, energy)
         wanted = torch.stack([want["v_text"], want["v_empty"]])
         torch.testing.assert_close(both, wanted, atol=tolerance, rtol=0)
+
+
+def test_a_controlnet_beside_a_model_of_another_size_is_not_called_damaged(checkpoint, tmp_path):
+    shutil.copy(checkpoint("tiny").parents[1] / "controlnet/s3_l_energy.pt", tmp_path)
+    model = load_ezaudio(shutil.copy(MODELS["mini"].file, tmp_path), RUNTIME)
+    with pytest.raises(ScoreError, match="is for EzAudio-L, not generator"):
+        _ = model.control
 
 
 def test_the_controlnet_steers_with_its_authors_settings_and_replays(

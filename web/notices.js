@@ -8,7 +8,7 @@ import { isEvolved } from "./list.js";
 /** @param {import("./runs.js").Arrival} arrival @returns {Notice} */
 function progress({ result, pace }) {
   if (!result) return { text: "Searching. Takes appear here as they are judged.", spent: 0 };
-  if (result.grownFrom) return { text: "Making more like that take.", spent: 0.5 };
+  if (result.grownFrom) return { text: "Making more like that take.", spent: 0 };
   const [[firstTime, firstSpent], [time, spent] = pace[0]] = pace;
   const seconds = ((1 - spent) * (time - firstTime)) / (spent - firstSpent) / 1000;
   const left = seconds < 90 ? `${Math.ceil(seconds / 5) * 5} s` : `${Math.round(seconds / 60)} min`;

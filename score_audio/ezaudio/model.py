@@ -53,14 +53,17 @@ class EzAudio:
         transformer = self.transformer.module
         path = _beside(self.file, RELEASED_CONTROLNET)
         is_large = (transformer.sizes.width, transformer.sizes.depth) == (1024, 12)
-        if self.name == "xl" or not (path or is_large):
-            raise ScoreError(f"The ControlNet is for EzAudio-L, not {self.name}. Use arrange.")
+        misfit = ScoreError(f"The ControlNet is for EzAudio-L, not {self.name}. Use arrange.")
+        if not (path or is_large):
+            raise misfit
         path = path or hub.find_file(self.runtime, "ezaudio", REPO, RELEASED_CONTROLNET)
         with reading(path, f"the energy ControlNet of {self.name}"):
             unused = ("inv_freq", "mask_embed")  # the second only in training
             weights = {
                 k: v for k, v in read_weights(path, "model").items() if not k.endswith(unused)
             }
+            if len(weights["context_embed.0.weight"]) != transformer.sizes.width:
+                raise misfit  # such as XL, in a folder that it shares with L
             with torch.device("meta"):
                 network = ControlNet(transformer.sizes)
             assign(network, weights)
