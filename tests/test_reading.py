@@ -1,6 +1,7 @@
 """Whatever audio a user owns is read whole, or refused with the true reason."""
 
 import random
+import re
 import struct
 import tracemalloc
 
@@ -14,7 +15,9 @@ from support.toys import mixed, noise, tone, toy_judges
 from score_audio.audio import clip as audio
 from score_audio.audio.reading import is_audio, read_audio
 from score_audio.errors import ScoreError
+from score_audio.export.writer import export
 from score_audio.runtime.store import Store
+from score_audio.settings import Delivery
 from score_audio.takes.imported import find_files, rank_files
 
 PICTURE = ("-f", "lavfi", "-i", "color=s=32x32:d=3")
@@ -158,6 +161,27 @@ def test_damage_in_the_middle_is_refused_and_never_skipped(suffix, tmp_path):
     file.write_bytes(content)
     with pytest.raises(ScoreError, match=r"damaged at [12]\.\d s"):
         read_audio(file)
+
+
+@pytest.mark.parametrize("codec", ["libvorbis", "libopus"])
+def test_any_lost_page_of_an_ogg_is_refused_at_its_time(codec, tmp_path):
+    file = ffmpeg.convert(save(tmp_path / "a.wav", noise(5.5)), tmp_path / "a.ogg", "-c:a", codec)
+    whole = file.read_bytes()
+    pages = [found.start() for found in re.finditer(b"OggS", whole)][2:]  # of a second each
+    assert len(pages) == 6
+    for second, page in list(enumerate(pages))[1:-1]:
+        file.write_bytes(whole[: page + 500] + bytes(100) + whole[page + 600 :])
+        with pytest.raises(ScoreError, match=rf"damaged at {second}\.[01] s"):
+            read_audio(file)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_a_title_in_a_western_code_page_is_read_and_exported(encoding, tmp_path):
+    title = chunk(b"INAM", "Café \u2013 pluie\0".encode(encoding))
+    file = append_chunks(save(tmp_path / "a.wav", noise()), chunk(b"LIST", b"INFO" + title))
+    takes = rank_files([file], "rain", mixed(toy_judges()), True, Store(), print)
+    (flac,) = export(takes, takes.usable, tmp_path, Delivery("flac16"))
+    assert ffmpeg.probe(flac)[1]["title"] == "Café \u2013 pluie"
 
 
 def test_each_refusal_gives_its_own_reason_and_ends_no_ranking(plain, tmp_path):

@@ -16,8 +16,13 @@ from .clip import check_size
 
 # A playlist under an audio file's name would have FFmpeg open other files and addresses.
 _THIS_FILE_ALONE = {"protocol_whitelist": "none"}
+# Before 19, PyAV refuses a tag that is not UTF-8 unless it is told this. Since, it refuses this.
+_ANY_TAGS: dict[str, Any] = {}
+if int(av.__version__.split(".")[0]) < 19:
+    _ANY_TAGS = {"metadata_errors": "surrogateescape"}
 MAX_CHANNELS = 64  # that FFmpeg converts
 _LOST_SECONDS, _LOST_SECONDS_IN_VIDEO = 0.02, 0.25
+_OGG_PAGE_NUMBER = 18  # its place in a page's header
 
 
 @contextmanager
@@ -27,9 +32,7 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], Any]]:
             if not file.peek(1):
                 raise ScoreError(f"{path} is empty. Copy it again from where it came from.")
             mended = _Mended(file, chunks.true_sizes(file))
-            with av.open(
-                mended, "r", options=_THIS_FILE_ALONE, metadata_errors="replace"
-            ) as container:
+            with av.open(mended, "r", options=_THIS_FILE_ALONE, **_ANY_TAGS) as container:
                 if not container.streams.audio:
                     raise ScoreError(f"{path} has no sound track. Choose a file with sound in it.")
                 stream: Any = container.streams.best("audio") or container.streams.audio[0]
@@ -71,7 +74,9 @@ def _without_gaps(path: Path, stream: Any, checksum: Any) -> Iterator[av.AudioFr
     # FFmpeg skips much damage without an error, and then only the times tell.
     kind = stream.container.format.name.split(",")[0]
     most_lost = _LOST_SECONDS if kind in ("flac", "ogg") else _LOST_SECONDS_IN_VIDEO
-    for packet in _packets(path, stream):
+    hole = None  # Newer FFmpegs let an Ogg's times run on for a page after one that was lost.
+    for packet, skips_a_page in _packets(path, stream):
+        hole = seconds if skips_a_page else hole
         checksum.update(packet)
         try:
             frames = packet.decode()
@@ -81,33 +86,40 @@ def _without_gaps(path: Path, stream: Any, checksum: Any) -> Iterator[av.AudioFr
             lead = start if frame.time is None else frame.time - seconds
             jumps = lead is not None and start is not None and lead - start > most_lost
             if jumps or spoiled > (0 if seconds else 1):
-                raise ScoreError(damaged.format(path, seconds))
+                raise ScoreError(damaged.format(path, hole or seconds))
             seconds, spoiled, start = seconds + frame.samples / frame.sample_rate, 0, lead
             yield frame
     if not seconds:
         raise ScoreError(f"{path} holds no samples. Copy it again from where it came from.")
-    is_short = (
-        kind in ("mov", "matroska") and seconds + (start or 0) < _stated_seconds(stream) - most_lost
-    )
+    states_its_length = kind in ("mov", "matroska") or hole is not None
+    is_short = states_its_length and seconds + (start or 0) < _stated_seconds(stream) - most_lost
     if spoiled > 1 or is_short:
-        raise ScoreError(damaged.format(path, seconds))
+        raise ScoreError(damaged.format(path, hole or seconds))
 
 
-def _packets(path: Path, stream: Any) -> Iterator[av.Packet]:
-    """Without Vorbis's trimming or an MP3's APE tag, and with RIFX in FFmpeg's byte order."""
+def _packets(path: Path, stream: Any) -> Iterator[tuple[av.Packet, bool]]:
+    """Each packet, and whether its Ogg page is more than one after the last packet's.
+
+    They come without Vorbis's trimming or an MP3's APE tag, and RIFX in FFmpeg's byte order.
+    """
     with path.open("rb") as file:
-        pcm = file.read(4) == b"RIFX" and re.fullmatch(r"pcm_.(\d+)le", stream.codec_context.name)
-        end = _end_of_audio(file)
-    for packet in stream.container.demux(stream):
-        if (packet.pos or 0) >= end:
-            continue
-        if packet.size and (pcm or is_ogg_vorbis(stream)):
-            width = int(pcm[1]) // 8 if pcm else 1
-            content = np.frombuffer(packet, np.uint8)[: packet.size // width * width]
-            plain = av.Packet(content.reshape(-1, width)[:, ::-1].tobytes())
-            plain.stream, plain.time_base, plain.pts = stream, stream.time_base, packet.pts
-            packet = plain
-        yield packet
+        kind, end = file.read(4), _end_of_audio(file)
+        pcm = kind == b"RIFX" and re.fullmatch(r"pcm_.(\d+)le", stream.codec_context.name)
+        page = None
+        for packet in stream.container.demux(stream):
+            if (packet.pos or 0) >= end:
+                continue
+            last_page = page
+            if kind == b"OggS" and packet.pos:
+                file.seek(packet.pos + _OGG_PAGE_NUMBER)
+                page = int.from_bytes(file.read(4), "little")
+            if packet.size and (pcm or is_ogg_vorbis(stream)):
+                width = int(pcm[1]) // 8 if pcm else 1
+                content = np.frombuffer(packet, np.uint8)[: packet.size // width * width]
+                plain = av.Packet(content.reshape(-1, width)[:, ::-1].tobytes())
+                plain.stream, plain.time_base, plain.pts = stream, stream.time_base, packet.pts
+                packet = plain
+            yield packet, bool(page and last_page and page > last_page + 1)
 
 
 def is_ogg_vorbis(stream: Any) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections import deque
+from fractions import Fraction
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,6 +32,8 @@ _OWN_CONTAINERS = {
 _STALE_CHUNKS = {b"ds64", b"fact", b"JUNK", b"junk", b"FLLR", b"PAD ", b"PEAK", b"levl", b"MD5 "}
 _STALE_CHUNKS |= {b"ovwf", b"DGDA", b"COMM", b"FVER", chunks.STREAM_INFO, b"\1", b"\3"}
 _MOST_METADATA_BYTES = 2**25
+# PyAV escapes the bytes of a tag that are not UTF-8. Older programs wrote those in Windows-1252.
+_WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 _VORBIS_BLOCK = 8192  # the longest; a file with more to spare is several joined
 
 
@@ -64,8 +67,10 @@ def _timecode(container: Any, sample_rate: int) -> dict[str, str]:
     """A video's start on the timeline, in samples as a Broadcast WAV has it."""
     texts = (part.metadata.get("timecode", "") for part in (container, *container.streams))
     found = re.fullmatch(r"(\d\d):(\d\d):(\d\d)([:;])(\d+)", next(filter(None, texts), ""))
-    if not found or not (rate := next((s.guessed_rate for s in container.streams.video), None)):
+    guessed = next((stream.guessed_rate for stream in container.streams.video), None)
+    if not found or not guessed:
         return {}
+    rate = Fraction(guessed.numerator, guessed.denominator)  # PyAV 19's own kind cannot be rounded
     minutes = 60 * int(found[1]) + int(found[2])
     frames = (60 * minutes + int(found[3])) * round(rate) + int(found[5])
     if found[4] == ";":  # drop frame
@@ -101,7 +106,7 @@ def _origin(
         path.stem,
         sum(1 << SPEAKERS.index(name) for name in names) if is_known else 0,
         kept,
-        {key.lower(): text for key, text in tags.items()},
+        {key.translate(_WESTERN).lower(): text.translate(_WESTERN) for key, text in tags.items()},
         None if codec.lossless else checksum,
     )
 
