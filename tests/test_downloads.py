@@ -1,19 +1,18 @@
 """Downloads, from a stand-in for the hub on loopback."""
 
-import hashlib
 import json
 import os
 import random
+import ssl
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlparse
 
 import huggingface_hub
 import pytest
+import trustme
 from huggingface_hub import constants
+from support.hub import serving
 from support.toys import RUNTIME
 
 from score_audio import mini
@@ -27,65 +26,16 @@ from score_audio.runtime.hub import find_file, find_folder
 SIZE = 6 * 2**20
 
 
-class Hub(BaseHTTPRequestHandler):
-    """As much of the hub's protocol as a download uses. It refuses what it does not hold."""
-
-    COMMIT = "a" * 40
-
-    def do_GET(self):
-        parts = urlparse(self.path).path.removeprefix("/api/models").split("/")[1:]
-        files = self.server.repos.get("/".join(parts[:2]))
-        if files is None or self.server.status:
-            return self.send_error(self.server.status or 403)
-        self.server.asked.append(parts[-1])
-        if parts[2:3] == ["resolve"]:
-            body = files["/".join(parts[4:])].read_bytes()
-        else:
-            siblings = [{"rfilename": name} for name in files]
-            body = json.dumps({"id": parts[1], "sha": self.COMMIT, "siblings": siblings}).encode()
-        etag, start = (
-            hashlib.sha256(body).hexdigest(),
-            int(self.headers.get("Range", "bytes=0-")[6:-1]),
-        )
-        body = body[start:]
-        self.send_response(206 if start else 200)
-        self.send_header("Content-Length", len(body))
-        self.send_header("ETag", etag)
-        self.send_header("X-Repo-Commit", self.COMMIT)
-        self.end_headers()
-        if self.command == "GET":
-            is_large = len(body) > 2**20
-            self.server.sent += len(body) * is_large
-            with suppress(ConnectionError):
-                self.wfile.write(self.server.spoil(body) if is_large else body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *arguments):
-        pass
-
-
-@contextmanager
-def serving(repos):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.repos, server.asked, server.sent = repos, [], 0
-        server.status, server.spoil = None, lambda body: body
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-def run_against(server, program, folder):
+def run_against(server, program, folder, **more):
     """In a process of its own, since the hub's client reads its settings once."""
     settings = {
-        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        "HF_ENDPOINT": server.address,
         "HF_HUB_CACHE": str(folder / "cache"),
         "HF_HUB_OFFLINE": "0",
     }
+    environment = {name: value for name, value in (os.environ | settings | more).items() if value}
     command = [sys.executable, "-c", program]
-    return subprocess.check_output(command, env=os.environ | settings, cwd=folder, text=True)
+    return subprocess.check_output(command, env=environment, cwd=folder, text=True)
 
 
 @pytest.fixture
@@ -95,13 +45,16 @@ def hub(tmp_path, monkeypatch):
     files["model.safetensors"] = tmp_path / "weights"
     files["model.safetensors"].write_bytes(weights := random.Random(0).randbytes(SIZE))
     with serving({"someone/model": files}) as server:
-        server.weights, address = weights, f"http://127.0.0.1:{server.server_port}"
+        server.weights, address = weights, server.address
         monkeypatch.setattr(
             huggingface_hub,
             "hf_hub_url",
             lambda repo, name, revision: f"{address}/{repo}/resolve/{revision}/{name}",
         )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 2**20)
+        monkeypatch.setattr(download, "_PAUSES", [0] * 3)
         monkeypatch.setattr(
             huggingface_hub, "model_info", huggingface_hub.HfApi(address).model_info
         )
@@ -112,23 +65,25 @@ def weights_of(runtime=RUNTIME):
     return (find_folder(runtime, "clap", "someone/model") / "model.safetensors").read_bytes()
 
 
-def test_a_download_that_is_cut_short_says_so_and_goes_on_from_there(hub):
-    hub.spoil = lambda body: body[: SIZE // 2]
+@pytest.mark.parametrize("fault", ["drop", "stall", 429, 503])
+@pytest.mark.parametrize("request_", ["lookup", "weights"])
+def test_a_download_goes_on_by_itself_and_fetches_no_byte_twice(hub, request_, fault, monkeypatch):
+    if fault == "stall":
+        monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 1)
+    hub.faults = {request_: [fault], "size": [429]}
+    assert (weights_of(), hub.sent) == (hub.weights, SIZE)
+    assert not any(hub.faults.values())
+
+
+def test_a_download_that_fails_for_good_says_so_and_goes_on_from_there(hub):
+    hub.faults = {"weights": ["drop", 404]}
     with pytest.raises(ScoreError, match=r"Could not download someone/model.*goes on where it"):
         weights_of()
-    hub.spoil, hub.sent = lambda body: body, 0
-    assert (weights_of(), hub.sent) == (hub.weights, SIZE // 2)
+    assert (weights_of(), hub.sent) == (hub.weights, SIZE)
 
 
-def test_a_download_that_is_cancelled_shows_its_size_first_and_goes_on_from_there(hub, monkeypatch):
-    cancelled, stages = threading.Event(), []
-    blocks = download.requests.Response.iter_content
-
-    def stalling(response, size):
-        for number, block in enumerate(blocks(response, size)):
-            if number == 2:
-                cancelled.wait()
-            yield block
+def test_a_download_that_is_cancelled_shows_its_size_first_and_goes_on_from_there(hub):
+    stages = []
 
     class Impatient(Runtime):
         def progress(self, stage, done, total):
@@ -136,13 +91,46 @@ def test_a_download_that_is_cancelled_shows_its_size_first_and_goes_on_from_ther
             if done >= 2 * 2**20:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr(download.requests.Response, "iter_content", stalling)
+    hub.faults = {"weights": ["stall"]}
     with pytest.raises(KeyboardInterrupt):
         weights_of(Impatient("cpu"))
-    cancelled.set()
-    hub.sent = 0
+    hub.released.set()
     assert next(s for s in stages if "MB" in s[0])[1] == 0
-    assert (weights_of(), hub.sent) == (hub.weights, SIZE // 2)
+    assert weights_of() == hub.weights
+    assert hub.starts.count(0) == 1
+
+
+BEHIND_A_PROXY = """
+from score_audio.errors import ScoreError
+from score_audio.runtime import devices, download, hub
+download._PAUSES = []
+try:
+    file = hub.find_file(devices.Runtime("cpu"), "", "someone/model", "model.safetensors")
+    print(file.stat().st_size)
+except ScoreError as error:
+    print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a test must not change the system's store")
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_a_proxy_with_its_own_certificate_works_if_the_system_trusts_it(hub, is_trusted, tmp_path):
+    authority, hub.tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("hub.invalid").configure_cert(hub.tls)
+    trusted = tmp_path / "trusted.pem"
+    (authority if is_trusted else trustme.CA()).cert_pem.write_to_path(trusted)
+    reads_the_store = int(huggingface_hub.__version__.split(".")[0]) >= 1
+    said = run_against(
+        hub,
+        BEHIND_A_PROXY,
+        tmp_path,
+        HF_ENDPOINT="https://hub.invalid",
+        https_proxy=hub.address,
+        SSL_CERT_FILE=str(trusted),
+        REQUESTS_CA_BUNDLE="" if reads_the_store else str(trusted),
+        CURL_CA_BUNDLE="",
+    )
+    assert (str(SIZE) if is_trusted else "certificate is not trusted") in said
 
 
 def test_weights_that_arrive_damaged_are_not_kept(hub):
@@ -170,7 +158,9 @@ def test_cancel_does_not_wait_for_a_hub_that_hangs(monkeypatch):
             if asked.is_set():
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr(huggingface_hub, "model_info", lambda _: asked.set() or answered.wait())
+    monkeypatch.setattr(
+        huggingface_hub, "model_info", lambda *_, **__: asked.set() or answered.wait()
+    )
     with pytest.raises(KeyboardInterrupt):
         weights_of(Impatient("cpu"))
     answered.set()

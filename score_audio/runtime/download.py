@@ -1,24 +1,27 @@
 """Download files of a hub repository into the Hugging Face cache.
 
-The hub's own client starts a cancelled file again from its first byte, and before 1.0 it can
-neither be stopped nor count bytes. So it only lists the files here.
+Every request goes through the hub's client, with its proxies, certificates and retries. It writes
+into a file of ours, because `hf_hub_download` cannot be cancelled, and starts a stopped file anew.
 """
 
 import hashlib
+import io
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Event, Thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import huggingface_hub
-import requests
 from filelock import FileLock
-from huggingface_hub import constants
-from huggingface_hub.utils import build_hf_headers
+from huggingface_hub import constants, utils
+from huggingface_hub.errors import OfflineModeIsEnabled
+from huggingface_hub.file_download import http_get
 
 from ..errors import ScoreError, first_line
 from .devices import Runtime
@@ -26,6 +29,9 @@ from .files import size_name
 
 Result = TypeVar("Result")
 _BLOCK_BYTES = 2**20
+_PAUSES = (1, 2, 4)  # seconds before each further try
+_BUSY = (408, 429, 500, 502, 503, 504)
+_HUBS_BAR = "huggingface_hub.http_get"
 
 
 @dataclass(frozen=True)
@@ -62,8 +68,8 @@ def download(
     `device_share` of their size must fit on the device. `advice` says how to do it by hand.
     """
 
-    def listing(_: Event) -> tuple[Path, list[_File]]:
-        info = huggingface_hub.model_info(repo)
+    def listing() -> tuple[Path, list[_File]]:
+        info = huggingface_hub.model_info(repo, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
         if not re.fullmatch(r"\w+", commit := info.sha or ""):
             raise ValueError("the hub named no revision")
         folder = cache_of(repo) / "snapshots" / commit
@@ -72,7 +78,7 @@ def download(
 
     def fetching(cancelled: Event) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.parents[1] / "download.lock"):
+        with FileLock(folder.parents[1] / "download.lock"), _without_the_hubs_bar():
             for file in files:
                 _fetch(file, cancelled)
 
@@ -82,7 +88,8 @@ def download(
             raise ScoreError(f"Could not download {repo}{_reason(error, repo)}. {advice}") from None
         return outcome.result()
 
-    folder, files = attempt(listing, lambda: runtime.progress(f"Looking up {repo}", 0, 1))
+    looking = partial(runtime.progress, f"Looking up {repo}", 0, 1)
+    folder, files = attempt(partial(_retried, listing), looking)
     runtime.progress(f"Looking up {repo}", 1, 1)
     total = sum(file.size for file in files)
     runtime.require_room(repo, device_share * total)
@@ -119,7 +126,7 @@ def _cancellably(work: Callable[[Event], Result], report: Callable[[], None]) ->
     def run() -> None:
         try:
             outcome.set_result(work(cancelled))
-        except Exception as error:  # the hub's HTTP client, and so its errors, vary by version
+        except Exception as error:
             outcome.set_exception(error)
 
     report()
@@ -133,30 +140,77 @@ def _cancellably(work: Callable[[Event], Result], report: Callable[[], None]) ->
     return outcome
 
 
+def _retried(
+    request: Callable[[], Result], cancelled: Event, arrived: Callable[[], int] = lambda: 0
+) -> Result:
+    """The client repeats no lookup, and its older releases no dropped or refused transfer.
+
+    The tries begin anew whenever more bytes have `arrived`.
+    """
+    pauses = list(_PAUSES)
+    while True:
+        before = arrived()
+        try:
+            return request()
+        except Exception as error:  # the hub's HTTP library, and so its errors, vary by version
+            if arrived() > before:
+                pauses = list(_PAUSES)
+            if not _may_pass(error) or not pauses or cancelled.wait(pauses.pop(0)):
+                raise
+
+
+def _status(error: BaseException) -> int:
+    return getattr(getattr(error, "response", None), "status_code", 0)
+
+
+def _may_pass(error: Exception) -> bool:
+    if status := _status(error):
+        return status in _BUSY
+    return not isinstance(error, OfflineModeIsEnabled | ValueError)
+
+
+@contextmanager
+def _without_the_hubs_bar() -> Iterator[None]:
+    """The runtime shows one bar for all the files."""
+    was_shown = not utils.are_progress_bars_disabled(_HUBS_BAR)
+    if was_shown:
+        utils.disable_progress_bars(_HUBS_BAR)
+    try:
+        yield
+    finally:
+        if was_shown:
+            utils.enable_progress_bars(_HUBS_BAR)
+
+
+class _CancellableFile(io.BufferedWriter):
+    def __init__(self, path: Path, cancelled: Event) -> None:
+        super().__init__(io.FileIO(path, "a"))
+        self._cancelled = cancelled
+
+    def write(self, block: Any) -> int:
+        written = super().write(block)
+        if self._cancelled.is_set():
+            raise CancelledError
+        return written
+
+
 def _fetch(file: _File, cancelled: Event) -> None:
     """Goes on from the bytes that are there. The file gets its name only when it is whole."""
     if file.path.exists() or cancelled.is_set():
         return
+
+    def fetch_the_rest() -> None:
+        with _CancellableFile(file.partial, cancelled) as target:
+            if (here := target.tell()) < file.size:
+                headers = utils.build_hf_headers(headers={"Accept-Encoding": "identity"})
+                http_get(
+                    file.url, target, resume_size=here, headers=headers, expected_size=file.size
+                )
+
     file.path.parent.mkdir(parents=True, exist_ok=True)
-    with file.partial.open("ab") as partial:
-        if partial.tell() < file.size:
-            headers = {"Range": f"bytes={partial.tell()}-", "Accept-Encoding": "identity"}
-            with requests.get(
-                file.url,
-                headers=build_hf_headers() | headers,
-                stream=True,
-                timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
-            ) as response:
-                response.raise_for_status()
-                if response.status_code != requests.codes.partial_content:
-                    partial.truncate(0)
-                for block in response.iter_content(_BLOCK_BYTES):
-                    partial.write(block)
-                    if cancelled.is_set():
-                        return
-    if file.bytes_here() < file.size:
-        raise ConnectionError(f"{file.path.name} was cut short")
-    if file.bytes_here() > file.size or (len(file.etag) == 64 and _hash(file.partial) != file.etag):
+    _retried(fetch_the_rest, cancelled, file.bytes_here)
+    is_whole = file.bytes_here() == file.size
+    if not is_whole or (len(file.etag) == 64 and _hash(file.partial) != file.etag):
         file.partial.unlink()
         raise ValueError(f"{file.path.name} arrived damaged")
     file.partial.replace(file.path)
@@ -171,14 +225,19 @@ def _hash(path: Path) -> str:
 
 
 def _reason(error: BaseException, repo: str) -> str:
-    status = getattr(getattr(error, "response", None), "status_code", 0)
+    status = _status(error)
     if status in (401, 403):
         return (
             f": it is gated, private or misspelled. Accept its terms at https://huggingface.co/"
             f"{repo}, set HF_TOKEN to a token of that account, and start again"
         )
-    if status == 429 or status >= 500:
+    if status in _BUSY:
         return (
             f": the hub is busy ({status}). Run again in a few minutes; HF_TOKEN raises its limits"
+        )
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return (
+            ": its certificate is not trusted, as behind a proxy or an antivirus. Set "
+            "SSL_CERT_FILE and REQUESTS_CA_BUNDLE to that program's certificate, and start again"
         )
     return f" ({first_line(error)}). Run again, and it goes on where it stopped"
