@@ -14,6 +14,7 @@ from score_audio.errors import ScoreError
 from score_audio.ezaudio.model import load_ezaudio
 from score_audio.models import MODELS
 from score_audio.rewards.clap import Clap
+from score_audio.runtime.weights import read_weights, reading
 
 
 @pytest.fixture
@@ -55,12 +56,15 @@ def test_training_state_beside_the_weights_is_ignored(released):
 
 
 @pytest.mark.parametrize("load", [load_ezaudio, Clap])
-def test_a_checkpoint_that_carries_code_is_refused_unrun(load, tmp_path):
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_checkpoint_that_carries_code_is_refused_unrun(load, is_zip, tmp_path):
     class MakesAFolder:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    torch.save({"model": MakesAFolder()}, tmp_path / "model.pt")
+    torch.save(
+        {"model": MakesAFolder()}, tmp_path / "model.pt", _use_new_zipfile_serialization=is_zip
+    )
     with pytest.raises(ScoreError, match="carries code"):
         load(tmp_path / "model.pt", RUNTIME)
     assert not (tmp_path / "ran").exists()
@@ -79,6 +83,20 @@ def test_damaged_and_foreign_files_get_one_line(load, damage, released):
         ScoreError, match=r"^\S*bad\.pt cannot be read as .* Download it again[^\n]*$"
     ):
         load(path, RUNTIME)
+
+
+def test_torchs_format_from_before_1_6_is_read_whole_or_refused(tmp_path):
+    grid = torch.arange(12.0).reshape(3, 4)
+    weights = torch.nn.BatchNorm1d(2).state_dict() | {"grid": grid, "view": grid.T[1:]}
+    weights |= {"half": torch.nn.Parameter(grid.bfloat16()), "none": torch.empty(0)}
+    file, content = tmp_path / "old.pth", {"model": weights, "seen": np.arange(3)}
+    torch.save(content, file, _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_weights(file, "model"), dict(weights), atol=0, rtol=0)
+    whole = file.read_bytes()
+    for length in range(0, len(whole), 7):
+        file.write_bytes(whole[:length])
+        with pytest.raises(ScoreError, match="cut off"), reading(file, "a model"):
+            read_weights(file, "model")
 
 
 def test_a_missing_tensor_is_named(released):

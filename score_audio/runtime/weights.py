@@ -19,6 +19,7 @@ from torch import Tensor, nn, serialization
 
 from ..errors import ScoreError, first_line, is_out_of_memory
 from .keys import digest
+from .old_checkpoints import read_old_checkpoint
 
 Weights = dict[str, Tensor]
 
@@ -54,7 +55,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
     try:
         yield
     except (
-        OSError, RuntimeError, ValueError, TypeError, LookupError, EOFError,
+        OSError, RuntimeError, ValueError, TypeError, LookupError, EOFError, AttributeError,
         pickle.UnpicklingError, struct.error, SafetensorError, MemoryError,
     ) as error:  # fmt: skip
         if is_out_of_memory(error):
@@ -80,13 +81,19 @@ def _allowing_only_bystanders() -> Iterator[None]:
         serialization.add_safe_globals(others)
 
 
+def _unpickled(path: Path) -> Any:
+    if not zipfile.is_zipfile(path):
+        return read_old_checkpoint(path, dict.fromkeys(_BYSTANDERS, _Placeholder))
+    with _allowing_only_bystanders():
+        return torch.load(path, "cpu", weights_only=True, mmap=True)
+
+
 def read_weights(path: Path, entry: str) -> Weights:
     """The tensors of a safetensors file, or of a pickle, under `entry` if it has one."""
     if path.suffix.lower() == ".safetensors":
         return load_file(path)
     try:
-        with _allowing_only_bystanders():
-            content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        content = _unpickled(path)
     except pickle.UnpicklingError as error:
         if code := re.search(r"GLOBAL (\S+)", str(error)):
             raise ScoreError(
