@@ -1,6 +1,7 @@
 """The audition panel, driven as a user would in the real frontend."""
 
 import json
+import re
 import shutil
 from contextlib import ExitStack, closing
 
@@ -203,6 +204,29 @@ def test_a_loop_plays_round_and_round_until_it_is_stopped(browser, comfy, tmp_pa
         page.wait_for_function("window.ended")
         expect(page.locator(".score-playing")).to_have_count(0)
         assert frontend.errors == []
+
+
+def test_a_slow_upload_shows_its_progress_and_outlasts_the_hosts_minute(browser, newest, tmp_path):
+    (file := tmp_path / "slow.wav").write_bytes(bytes(600_000))
+    frontend = Frontend(browser, newest, vue=True)
+    with closing(page := frontend.page):
+        page.clock.install()
+        frontend.reload()
+        frontend.load("Rank your audio")
+        network, line = page.context.new_cdp_session(page), {"offline": False, "latency": 0}
+        network.send("Network.enable")
+        line |= {"downloadThroughput": -1}
+        network.send("Network.emulateNetworkConditions", line | {"uploadThroughput": 20_000})
+        with page.expect_file_chooser() as chooser:
+            page.get_by_role("button", name="upload a file").click()
+        chooser.value.set_files(file)
+        expect(page.locator(".score-status")).to_have_text(re.compile(r"Uploading, [1-9]\d?%"))
+        frontend.screenshot("uploading")
+        page.clock.fast_forward("05:00")
+        network.send("Network.emulateNetworkConditions", line | {"uploadThroughput": -1})
+        wait_for(lambda: frontend.get(FILES, "path") == "slow.wav", 60)
+        expect(page.locator(".score-status")).to_have_count(0)
+    assert (newest.base / "input/slow.wav").stat().st_size == 600_000
 
 
 def test_a_library_is_sifted_and_a_misread_prompt_is_remarked_on(

@@ -59,7 +59,7 @@ function addPanel(node) {
 /** @param {any} node @param {string} input @param {Record<string, boolean>} buttons */
 function addUploads(node, input, buttons) {
   addUploadButtons(node, buttons, {
-    send: (form) => api.fetchApi("/upload/image", { method: "POST", body: form }),
+    api,
     choose(name) {
       const path = widgetOf(node, input);
       if (!path.options.values.includes(name)) path.options.values.push(name);

@@ -32,7 +32,8 @@ export class Server {
   /** @param {string} route @param {object} [body] @returns {Promise<Response>} */
   async send(route, body) {
     const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-    const response = await this.api.fetchApi(route, options).catch(() => null);
+    // Saving many long takes may outlast the minute that newer frontends wait.
+    const response = await this.api.fetchApi(route, { ...options, timeoutMs: null }).catch(() => null);
     if (!response) throw new Error("ComfyUI cannot be reached.");
     if (!response.ok) throw new Error(await response.text());
     return response;

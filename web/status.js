@@ -8,6 +8,14 @@ const LINE_HEIGHT = 14; // as in panel.css
 const LETTER_WIDTH = 6;
 const MARGINS = 24;
 
+/** How far an upload is, by its node. @type {WeakMap<object, import("./runs.js").Status | undefined>} */
+const uploads = new WeakMap();
+
+/** In place of the node's status, until the text is taken back. @param {object} node @param {string | undefined} text */
+export function showUpload(node, text) {
+  uploads.set(node, text ? { text } : undefined);
+}
+
 /** @param {any} node @param {import("./runs.js").Status | undefined} status */
 function show(node, status) {
   let widget = widgetOf(node, NAME);
@@ -40,6 +48,6 @@ export function showStatuses(app, runs) {
   const { statuses } = runs.of(root.id);
   for (const node of allNodes(root).filter((each) => each.comfyClass?.startsWith("SCORE_"))) {
     const id = executionIdOf(root, node) ?? "";
-    show(node, refusal(app.lastNodeErrors?.[id]) || statuses.get(id));
+    show(node, uploads.get(node) || refusal(app.lastNodeErrors?.[id]) || statuses.get(id));
   }
 }
