@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from score_audio.diffusion.noise import State
 from score_audio.diffusion.recipe import Recipe
 from score_audio.diffusion.source import Sound, Source
-from score_audio.runtime.database import AUDIO
+from score_audio.runtime.entries import AUDIO
 from score_audio.runtime.store import Store
 from score_audio.search.driver import search
 from score_audio.search.rendering import Renderer

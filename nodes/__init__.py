@@ -14,6 +14,7 @@ from .directions import AvoidReward, FollowTiming, LikeReward
 from .edit import EditSound
 from .export import ExportTakes
 from .load import LoadRecordings
+from .paths import with_short_errors
 from .rewards import (
     CompositeReward,
     LoadAestheticsReward,
@@ -37,7 +38,7 @@ class ScoreExtension(ComfyExtension):
             logging.error(error)
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [
+        nodes = [
             LoadEzAudio,
             DescribeSound,
             DescribeAnySound,
@@ -60,3 +61,4 @@ class ScoreExtension(ComfyExtension):
             ExportTakes,
             CueSheet,
         ]
+        return list(map(with_short_errors, nodes))

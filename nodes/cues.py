@@ -141,7 +141,7 @@ class CueSheet(io.ComfyNode):
             raise ScoreError("Every cue failed.", *failures[:_NOTES_SHOWN])
         notes = [*failures, *orders.remarks, *delivered.notes][:_NOTES_SHOWN]
         report = f"See output/{delivered.report.relative_to(root).as_posix()}."
-        jobs.show_status(host.without_folders(" ".join([delivered.summary, report, *notes])))
+        jobs.show_status(" ".join([delivered.summary, report, *notes]))
         last = history.recall(host.store(), key) if (key := delivered.last_search) else None
         if last:
             Live(cls.hidden).file(last)

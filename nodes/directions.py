@@ -74,10 +74,7 @@ class LikeReward(io.ComfyNode):
                 given.append(audio.path)
             else:
                 given += [clip for clip, _ in wires.named_clips(audio)]
-        try:
-            judge = Likeness(_clap_of(clap[0]), given, host.store())
-        except ScoreError as error:
-            raise ScoreError(host.without_folders(str(error))) from None
+        judge = Likeness(_clap_of(clap[0]), given, host.store())
         jobs.show_status(f"{len(given)} reference{'s' * (len(given) > 1)}")
         return io.NodeOutput(single(judge))
 

@@ -48,19 +48,22 @@ def save(
     folder: str,
     delivery: Delivery,
     store: Store,
-    workflows: dict[str | None, Tags],
+    workflows: dict[str | None, Tags] | None,
     coming: int = 1,
 ) -> tuple[list[dict[str, str]], str]:
     """Into the output folder. Gives the files as the host lists them, and a line for the user.
 
-    A take gets the workflow that made it: from `workflows` by its search, or else from the store.
+    Unless `workflows` is None, a take gets the workflow that made it: from there by its search, or
+    else from the store.
     """
     root = Path(folder_paths.get_output_directory())
     require_writable(target := subfolder(root, folder))
     place = target.relative_to(root).parts
     saved = []
     for takes, take in chosen:
-        tags = workflows.get(takes.key) or workflow_of(store, takes.key or "")
+        tags: Tags = {}
+        if workflows is not None:
+            tags = workflows.get(takes.key) or workflow_of(store, takes.key or "")
         saved.append(export_once(takes, take, target, delivery, store, tags, coming))
     new = [path for path, is_new in saved if is_new]
     named = new or [path for path, _ in saved]
@@ -96,6 +99,13 @@ class ExportTakes(io.ComfyNode):
                     "best first.",
                 ),
                 *delivery_inputs("audio/SCORE"),
+                io.Boolean.Input(
+                    "embed_workflow",
+                    default=False,
+                    optional=True,
+                    tooltip="Put the whole workflow, with its notes, into each FLAC. Anyone who "
+                    "gets the file can read it.",
+                ),
             ],
             hidden=wires.WHOLE_JOB,
             is_output_node=True,
@@ -116,6 +126,7 @@ class ExportTakes(io.ComfyNode):
         takes: Ranking | Audition,
         which: str,
         folder: str,
+        embed_workflow: bool = False,
         **widgets: Any,
     ) -> io.NodeOutput:
         chosen = _select(heard := wires.as_audition(takes), which)
@@ -129,7 +140,9 @@ class ExportTakes(io.ComfyNode):
         if which == VARIATIONS:
             delivery = as_a_set(chosen[0].takes, [choice.take for choice in chosen], delivery)
             short = shortage(chosen[0].takes, len(chosen), heard.variation_count)
-        this_workflow: dict[str | None, Tags] = {heard.takes.key: host.workflow_tags(cls.hidden)}
-        files, told = save(each(), folder, delivery, host.store(), this_workflow, len(chosen))
+        workflows: dict[str | None, Tags] | None = None
+        if embed_workflow:
+            workflows = {heard.takes.key: host.workflow_tags(cls.hidden)}
+        files, told = save(each(), folder, delivery, host.store(), workflows, len(chosen))
         jobs.show_status(f"{told} {short}" if short else told)
         return io.NodeOutput(ui={"audio": files})

@@ -1,7 +1,6 @@
 """The library's Runtime inside ComfyUI: its memory manager, progress bar, Cancel and folders."""
 
 import json
-import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -38,11 +37,6 @@ def model_path(kind: str, name: str) -> Path:
     if (path := folder_paths.get_full_path(kind, name)) is None:
         raise ScoreError(f"models/{kind} has no {name}. Put it there, then press R to refresh.")
     return Path(path)
-
-
-def without_folders(text: str) -> str:
-    """Files as the user knows them, from the input folder down."""
-    return text.replace(f"{Path(folder_paths.get_input_directory())}{os.sep}", "")
 
 
 class ScoreModel(torch.nn.Module):

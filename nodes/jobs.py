@@ -8,6 +8,8 @@ from aiohttp import web
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
+from .paths import without_folders
+
 DEFAULT_USER = "default"
 _USER_KEY = "score_user"
 _asker: ContextVar[str] = ContextVar("asker", default=DEFAULT_USER)
@@ -37,7 +39,7 @@ def tell(event: str, **content: Any) -> None:
 
 def show_status(text: str, passing: bool = False) -> None:
     """A line on the running node, until the next run or, if `passing`, until the node is done."""
-    tell("status", text=text, passing=passing)
+    tell("status", text=without_folders(text), passing=passing)
 
 
 def user_of(request: web.Request) -> str:

@@ -8,6 +8,7 @@ from ..score_audio.takes.media import OwnAudio
 from ..score_audio.takes.previews import HIGHEST_RATE
 from ..score_audio.takes.ranking import Ranking
 from ..score_audio.takes.take import Scored, TakeId
+from .paths import without_folders
 
 
 def describe(takes: Ranking) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def describe(takes: Ranking) -> dict[str, Any]:
         "byRank": takes.mix.by_rank,
         "matchers": takes.mix.matchers,
         "guide": takes.mix.drawing,
-        "remarks": remarks_on(takes.prompt) + takes.remarks,
+        "remarks": list(map(without_folders, remarks_on(takes.prompt) + takes.remarks)),
         "terms": [
             {"label": column.label, "shares": [share._asdict() for share in column.shares]}
             for column in takes.mix.columns

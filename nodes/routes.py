@@ -29,6 +29,7 @@ from ..score_audio.takes.variations import variations
 from . import host, jobs, panel
 from .delivery import delivery_of
 from .export import save
+from .paths import without_folders
 from .shelving import searches_of, workflow_of
 
 
@@ -120,7 +121,9 @@ def _audio(asked: Asked) -> web.Response:
 def _export(asked: Asked) -> web.Response:
     widgets = dict(asked.values["settings"])
     folder = widgets.pop("folder")
-    files, told = save(asked.choices(), folder, delivery_of(**widgets), asked.store, {})
+    embeds = widgets.pop("embed_workflow", False) is True
+    delivery = delivery_of(**widgets)
+    files, told = save(asked.choices(), folder, delivery, asked.store, {} if embeds else None)
     return web.json_response({"files": files, "told": told})
 
 
@@ -128,9 +131,10 @@ def _download(asked: Asked) -> web.Response:
     """The very file that an export would write."""
     ((takes, take),), widgets = asked.choices(), dict(asked.values["settings"])
     del widgets["folder"]
+    embeds = widgets.pop("embed_workflow", False) is True
     Path(root := folder_paths.get_temp_directory()).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=root) as folder:
-        tags = workflow_of(asked.store, asked.search)
+        tags = workflow_of(asked.store, asked.search) if embeds else {}
         (path,) = export(takes, [take], Path(folder), delivery := delivery_of(**widgets), tags)
         stem = (
             path.stem.removesuffix("_01") + f"_take-{take.number}"
@@ -158,7 +162,7 @@ def _served(
                 lambda: answer(Asked(host.store(user), search, values))
             )
         except ScoreError as error:
-            raise web.HTTPBadRequest(text=host.without_folders(str(error))) from None
+            raise web.HTTPBadRequest(text=without_folders(str(error))) from None
         except MALFORMED:
             raise web.HTTPBadRequest(text="The request is malformed. Reload the page.") from None
         response.headers["Cache-Control"] = "no-store"

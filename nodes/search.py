@@ -254,7 +254,7 @@ class RankAudio(io.ComfyNode):
         found = rank_clips(
             given, prompt[0], reward[0], matched, host.store(), skipped.append, names
         )
-        found = found.noting(*map(host.without_folders, skipped_notes(skipped)))
+        found = found.noting(*skipped_notes(skipped))
         found = save_ranked(host.store(), found)
         host.store().watch(found.sound_key)
         file_under_graph(found, cls.hidden, cls.hidden.unique_id)

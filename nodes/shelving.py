@@ -6,7 +6,7 @@ from typing import Any
 
 from comfy.cli_args import args
 
-from ..score_audio.runtime.database import GRAPH, WORKFLOW, Key
+from ..score_audio.runtime.entries import GRAPH, WORKFLOW, Key
 from ..score_audio.runtime.store import Store
 from ..score_audio.takes.keys import entry_of, search_key
 from ..score_audio.takes.ranking import Ranking

@@ -87,6 +87,7 @@ class Timing:
     hits: tuple[float, ...] = ()
     guide: str = ""  # a hash of the recording that stands in place of hits
     controlnet: str = ""  # the fingerprint of its weights
+    cropped: bool = False  # from the ControlNet's own length; 0.3.0 ran it at the take's
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "hits", check_hits(self.hits))

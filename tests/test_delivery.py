@@ -119,16 +119,16 @@ def test_a_ucs_name_and_its_tags(tmp_path):
     take = takes_of(noise()).best
     first, second = (take.export(tmp_path, pattern="UCS", **labels) for _ in range(2))
     assert first.name == "DOORWood_Door-slam -big 01_ME_L1.wav" == second.name.replace("02", "01")
-    assert aswg(first) == {
-        "contentType": "sfx",
-        "catId": "DOORWood",
-        "fxName": "Door_slam <big>",
-        "creatorId": "ME",
-        "sourceId": "L1",
-        "isGenerated": "true",
-        "isLoop": "false",
-        "loudness": f"{ffmpeg.meter(first)[0]:.1f}",
-    }
+    assert list(aswg(first).items()) == [  # in the schema's order
+        ("contentType", "sfx"),
+        ("isGenerated", "true"),
+        ("catId", "DOORWood"),
+        ("fxName", "Door slam <big>"),
+        ("creatorId", "ME"),
+        ("sourceId", "L1"),
+        ("loudness", f"{ffmpeg.meter(first)[0]:.1f}"),
+        ("isLoop", "false"),
+    ]
     assert ffmpeg.probe(take.export(tmp_path, "flac16", **labels))[1]["catid"] == "DOORWood"
     with pytest.raises(ScoreError, match="needs a creator and a source id"):
         take.export(tmp_path, pattern="ucs", category="DOORWood")
@@ -141,7 +141,7 @@ def test_a_librarys_own_aswg_fields_are_kept():
     own = b"<A/><ASWG><library>Mine</library><isLoop>false</isLoop><catId/></ASWG>"
     found = with_fields(own, {"isLoop": "true", "catId": "RAIN"})
     assert (
-        found == b"<A/><ASWG><library>Mine</library><isLoop>true</isLoop><catId>RAIN</catId></ASWG>"
+        found == b"<A/><ASWG><catId>RAIN</catId><library>Mine</library><isLoop>true</isLoop></ASWG>"
     )
 
 

@@ -171,7 +171,8 @@ def test_after_a_restart_the_open_page_still_plays_and_saves_a_randomized_pick(b
         frontend.set(SAMPLER, takes=4)
         seed = "node.widgets.find((widget) => widget.name === 'seed')"
         frontend.on_node(SAMPLER, f"{seed}.linkedWidgets[0].value = 'randomize'")
-        frontend.set(EXPORT, format="FLAC 24-bit")
+        assert frontend.get(EXPORT, "embed_workflow") is False
+        frontend.set(EXPORT, format="FLAC 24-bit", embed_workflow=True)
         result = result_of(frontend.run())
         row(page := frontend.page, 4).locator(".score-pick").click()
         expect(page.locator(".score-notices")).to_contain_text(STALE)

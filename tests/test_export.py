@@ -63,7 +63,7 @@ def test_files_are_what_they_say(encoding, codec, bits, tmp_path):
     depth = int(stream["bits_per_sample"] or stream["bits_per_raw_sample"])
     assert (stream["codec_name"], depth, stream["sample_rate"]) == (codec, bits, "48000")
     assert tags["title"] == read_record(path)["prompt"] == PROMPT
-    assert "clap" in tags["comment"].lower()
+    assert tags["comment"] == (PROMPT if codec == "flac" else PROMPT.replace("é", "e"))
     wanted = tone(seconds=3.375).samples
     torch.testing.assert_close(
         read_audio(path).samples[:, 500:-500], wanted[:, 500:-500], atol=1e-4, rtol=0
@@ -73,13 +73,13 @@ def test_files_are_what_they_say(encoding, codec, bits, tmp_path):
 def test_wavinfo_reads_the_broadcast_chunks(tmp_path):
     path = write(tone(seconds=4801 / 48_000), tmp_path)  # an odd number of bytes
     info = wavinfo.WavInfoReader(path)
-    assert info.bext.description.startswith('Cafe "door" <slams> & ../creaks [CLAP')
+    assert info.bext.description == 'Cafe "door" <slams> & ../creaks'
     assert (info.bext.originator, info.bext.version, info.data.frame_count) == (
         "score-audio",
         1,
         4801,
     )
-    assert info.ixml.raw_xml.findtext("NOTE").startswith(PROMPT)
+    assert info.ixml.raw_xml.findtext("NOTE") == PROMPT
     assert json.loads(info.ixml.raw_xml.findtext("SCORE_TAKE")) == read_record(path)
     assert int.from_bytes(path.read_bytes()[4:8], "little") == path.stat().st_size - 8
 

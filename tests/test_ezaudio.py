@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.torch import load_file
 from support.checkpoints import FIXTURES
-from support.toys import RUNTIME, clips_of, toy_sound, with_texts
+from support.toys import RUNTIME, clips_of, noise, toy_sound, with_texts
 
 import score_audio
 from score_audio.audio.clip import Clip
 from score_audio.audio.guide import Guide
 from score_audio.audio.reading import read_audio
 from score_audio.diffusion.solvers import Meter
+from score_audio.editing.steering import steered
 from score_audio.errors import ScoreError
 from score_audio.export.metadata import read_record
 from score_audio.ezaudio import schedule
@@ -90,6 +91,7 @@ def test_the_controlnet_steers_with_its_authors_settings_and_replays(
     checkpoint, tmp_path, monkeypatch
 ):
     options = {"model": checkpoint("tiny"), "clap": "mini", "method": "naive", "schedule": "full"}
+    options["seconds"] = 2
     early, late = (
         score_audio.generate("rain", hits=[hit], steer="controlnet", **options).best
         for hit in (0.2, 0.7)
@@ -100,6 +102,24 @@ def test_the_controlnet_steers_with_its_authors_settings_and_replays(
     monkeypatch.setenv("SCORE_AUDIO_STORE", str(tmp_path / "empty"))
     again = score_audio.replay(file, model=options["model"])
     assert read_audio(again).samples.equal(read_audio(file).samples)
+
+
+def test_a_short_controlled_take_is_the_start_of_one_of_ten_seconds(checkpoint):
+    model, guide = load_ezaudio(checkpoint("tiny"), RUNTIME), Guide(recording=noise(1))
+
+    def take(seconds):
+        sound = steered(
+            describe(model, "rain", {"seconds": seconds, "steps": 2}), guide, "controlnet"
+        )
+        return Renderer(sound, RUNTIME).clip(TakeId(0, 0)).samples
+
+    assert take(1.5).equal(take(10)[:, :36_000])
+
+
+def test_a_controlled_take_of_0_3_0_replays_at_its_own_length(checkpoint, tmp_path):
+    file = FIXTURES.with_name("version-3") / "controlled.flac"
+    again = score_audio.replay(file, tmp_path, model=checkpoint("tiny"))
+    torch.testing.assert_close(*(read_audio(f).samples for f in (file, again)), atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("size", SIZES[:2])

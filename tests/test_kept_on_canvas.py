@@ -166,7 +166,8 @@ def test_a_graph_matches_its_search_until_what_decides_its_takes_changes(comfy):
 
 
 def test_each_user_has_their_own_takes_and_metadata_can_be_turned_off(tmp_path):
-    graph = search_graph("a secret", takes=1) | {"export": export_node(format="FLAC 16-bit")}
+    graph = search_graph("a secret", takes=1)
+    graph["export"] = export_node(format="FLAC 16-bit", embed_workflow=True)
     with start_comfy(tmp_path, "--multi-user", "--disable-metadata") as comfy:
         first, second = (comfy.ask("/users", {"username": name}) for name in ("one", "two"))
         outputs = comfy.run(graph, first)
@@ -178,6 +179,6 @@ def test_each_user_has_their_own_takes_and_metadata_can_be_turned_off(tmp_path):
         assert refusals == [404, 403, 403]
         comfy.run(graph, second)  # the host's cache is shared
         assert [s["picks"] for s in comfy.ask("/api/score/searches", None, second)] == [{}]
-        comfy.ask(f"{route}/export", order(format="FLAC 16-bit"), first)
+        comfy.ask(f"{route}/export", order(format="FLAC 16-bit", embed_workflow=True), first)
     tags = [set(read_origin(file).tags) for file in tmp_path.glob("output/**/*.flac")]
     assert [each & {"title", "prompt", "workflow"} for each in tags] == [{"title"}] * 3

@@ -126,3 +126,16 @@ def test_a_workflow_of_0_2_0_queues_what_it_queued_then(saved, frontend):
         if then["class_type"].startswith("SCORE_"):
             assert queued[name]["class_type"] == then["class_type"]
             assert then["inputs"].items() <= queued[name]["inputs"].items()
+
+
+@pytest.mark.host
+@pytest.mark.browser
+def test_a_workflow_of_0_3_0_does_not_embed_itself(frontend):
+    saved = json.loads((VERSION_1.with_name("version-3") / "workflow.json").read_bytes())
+    frontend.open(saved, "0.3.0")
+    frontend.page.evaluate("app.rootGraph.nodes.forEach((node) => (node.mode = 0))")
+    (export,) = (n for n in frontend.prompt().values() if n["class_type"] == "SCORE_ExportTakes")
+    assert (export["inputs"]["folder"], export["inputs"]["embed_workflow"]) == (
+        "audio/SCORE",
+        False,
+    )

@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.comfy import ROOT
 from support.files import field_recording
+from support.stores import FOUR, REFINE, SIZE, TAKE_BYTES, run
 from support.toys import RUNTIME, mixed, noise, toy_judges, toy_sound
 
 from score_audio.audio.reading import read_audio
@@ -26,7 +27,8 @@ from score_audio.errors import ScoreError
 from score_audio.export.record import take_record
 from score_audio.export.writer import export
 from score_audio.ezaudio.source import describe
-from score_audio.runtime.database import AUDIO, INDEX, SEARCH
+from score_audio.runtime.database import INDEX, VERSION
+from score_audio.runtime.entries import AUDIO, SEARCH
 from score_audio.runtime.store import Store, open_store
 from score_audio.search.driver import search
 from score_audio.search.rendering import Renderer
@@ -34,18 +36,6 @@ from score_audio.settings import Delivery, Extend, Loop, Plan, Replace, Vary
 from score_audio.takes import history
 from score_audio.takes.picks import Pick, audition, mark_picked
 from score_audio.takes.sources import keep_sources
-
-SIZE = 10_000  # of a toy take, so that its latent and audio are files
-TAKE_BYTES = 8 * SIZE
-REFINE = Plan("refine", 6, matched=False, batch_size=2)
-FOUR = Plan("best-of-n", 4, matched=False)
-
-
-def run(store, plan=REFINE, on_takes=None, **sound):
-    """With a new sound and new judges, as after a restart. Gives the takes, calls and scorings."""
-    renderer, judges = toy_sound(store=store, size=SIZE, **sound), toy_judges()
-    takes = search(renderer, mixed(judges), plan, on_takes=on_takes)
-    return takes, renderer.source.calls, judges[0].scored + judges[1].scored
 
 
 def outcome(takes):
@@ -209,7 +199,7 @@ def test_a_store_that_cannot_be_used_gives_a_remark_and_is_left_alone(obstacle, 
     else:
         folder.mkdir()
         with closing(sqlite3.connect(folder / INDEX)) as index:
-            index.execute("PRAGMA user_version = 2")
+            index.execute(f"PRAGMA user_version = {VERSION + 1}")
     before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
     takes, *_ = run(Store(folder))
     assert (outcome(takes), "SCORE_AUDIO_STORE" in takes.remarks[0]) == (unbroken, True)
@@ -234,7 +224,7 @@ def test_damaged_entries_are_made_again(tmp_path_factory, unbroken, rng):
     assert run(Store(folder))[1:] == (0, 0)
 
 
-def test_a_damaged_index_is_set_aside_and_the_store_begins_anew(tmp_path, unbroken):
+def test_an_index_that_is_no_database_is_set_aside_and_the_store_begins_anew(tmp_path, unbroken):
     (tmp_path / INDEX).write_bytes(b"no database" * 1000)
     takes, *_ = run(Store(tmp_path))
     assert (outcome(takes), "was damaged" in takes.remarks[0]) == (unbroken, True)

@@ -27,7 +27,7 @@ const ALWAYS = 0; // a node's mode, unless it is muted or bypassed
 /** @type {import("./server.js").ExportSettings} */
 const EXPORT_DEFAULTS = {
   ...{ folder: "audio/SCORE", format: "auto", sample_rate: "auto", set_loudness: false, lufs: -23, momentary: false, limit: false, peak: 0 },
-  ...{ name: "", pattern: "", category: "", creator: "", source_id: "" },
+  ...{ name: "", pattern: "", category: "", creator: "", source_id: "", embed_workflow: false },
 };
 
 /** @param {string | null | undefined} search */

@@ -1,7 +1,7 @@
 """Work through a cue sheet: search, write and report, with no cue made twice."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -73,19 +73,31 @@ def deliver(
         rows = {keyed[pending[index]].cue.row: why for index, why in problems.items()}
         refuse(orders.path, [f"Row {row}, {why}" for row, why in rows.items()])
     mine = pending[processes.rank :: processes.count]
+    # These name folders, so they are for the user, and stay out of what is written.
+    errors: dict[str, str] = {}
+    store_remarks: list[str] = []
     for done, key in enumerate(mine):
         maker.runtime.progress("Cues", done, len(mine))
-        receipt = _fill(keyed[key], key, receipts, maker)
+        receipt = _fill(keyed[key], key, receipts, maker, store_remarks)
+        if receipt.error:
+            errors[keyed[key].cue.name] = receipt.error
         tell(f"{keyed[key].cue.name}: {receipt.error or ', '.join(receipt.files)}")
         maker.runtime.progress("Cues", done + 1, len(mine))
     made = {keyed[key].cue.name for key in pending}
-    return processes.agree(lambda: _report(orders.path.stem, keyed, made, receipts))
+    delivered = processes.agree(lambda: _report(orders.path.stem, keyed, made, receipts))
+    notes = [*dict.fromkeys(store_remarks), *delivered.notes]
+    return replace(delivered, failed=delivered.failed | errors, notes=notes)
 
 
-def _fill(order: Order, key: str, receipts: Receipts, maker: Maker) -> Receipt:
+def _fill(
+    order: Order, key: str, receipts: Receipts, maker: Maker, store_remarks: list[str]
+) -> Receipt:
     receipt, count = receipts.read(key), order.request.variations or 1
     try:
         takes = maker.search(order.request)
+        if takes.store_remark:
+            store_remarks.append(takes.store_remark)
+            takes = replace(takes, store_remark=None)
         chosen = variations(takes, count, takes.best)
         delivery = as_a_set(takes, chosen, order.delivery)
         receipt.notes = list(filter(None, [shortage(takes, len(chosen), count), *takes.remarks]))

@@ -218,7 +218,7 @@ class Studio:
         sound = describe(model, recipe.prompt, vars(recipe.sampling), recipe.avoid, store)
         sound = edited(sound, *editing) if editing else shaped(sound, recipe.form)
         if guide and recipe.timing:
-            sound = steered(sound, guide, recipe.timing.steer)
+            sound = steered(sound, guide, recipe.timing.steer, recipe.timing.cropped)
             recorded.check_controlnet(sound.recipe)
         take = Renderer(sound, self.runtime, store).clip(recorded.take)
         return recorded.write(take, sound.finish, folder or recorded.path.parent)

@@ -14,10 +14,10 @@ _CANCELLED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parse(argv)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a Windows pipe cannot encode every prompt
             stream.reconfigure(errors="backslashreplace")
+    arguments = parse(argv)
     try:
         import_module(f".{arguments.command}", __name__).run(arguments)
     except ScoreError as error:

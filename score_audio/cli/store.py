@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from ..api.places import user_store
 from ..errors import ScoreError
-from ..runtime.database import AUDIO, PICK, SEARCH
+from ..runtime.entries import AUDIO, PICK, SEARCH
 from ..runtime.files import size_name
 from ..runtime.store import Store
 from .output import note, note_each, print_table, printable
@@ -31,6 +31,8 @@ def _show(store: Store, _: Namespace) -> None:
     }
     for name, value in lines.items():
         print(f"{name:9}{value}")
+    for aside in store.set_aside:
+        note(f"{aside} is left of a damaged store, and may be the only copy of an earlier pick.")
 
 
 def _list(store: Store, _: Namespace) -> None:

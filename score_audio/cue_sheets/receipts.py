@@ -1,8 +1,9 @@
 """What a delivery folder remembers of each cue, so that a rerun makes only what has changed."""
 
 import json
+import re
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from ..runtime.keys import digest
 
 FORMAT, VERSION = "score-audio cue", 1
 _FOLDER = ".cues"
+_PATH = re.compile(r"[/\\]")
+_UNTOLD = "Its files could not be made. Run the sheet again to see why."
 
 
 @dataclass
@@ -22,6 +25,12 @@ class Receipt:
     error: str | None = None
     is_finished: bool = False
     search: str | None = None  # its key in the take store
+
+    def without_paths(self) -> "Receipt":
+        """The folder goes to a client. A path may hold any text, so all of its message goes."""
+        error = _UNTOLD if _PATH.search(self.error or "") else self.error
+        notes = [note for note in self.notes if not _PATH.search(note)]
+        return replace(self, notes=notes, error=error)
 
 
 @dataclass(frozen=True)
@@ -36,7 +45,9 @@ class Receipts:
             saved = json.loads(self._path(order).read_bytes())
             if saved["version"] > VERSION:
                 raise ScoreError(f"{self.folder} is from a newer release of SCORE. Update it.")
-            receipt = Receipt(**saved["receipt"])
+            receipt = Receipt(**saved["receipt"]).without_paths()
+            if asdict(receipt) != saved["receipt"]:  # 0.3.0 wrote paths into it
+                self.write(order, receipt)
             there = {n: f for n, f in receipt.files.items() if self._holds(n, f["record"])}
             receipt.is_finished &= there == receipt.files
             receipt.files = there
@@ -44,7 +55,7 @@ class Receipts:
         return Receipt()
 
     def write(self, order: str, receipt: Receipt) -> None:
-        content = {"format": FORMAT, "version": VERSION, "receipt": asdict(receipt)}
+        content = {"format": FORMAT, "version": VERSION, "receipt": asdict(receipt.without_paths())}
         write_replacing(self._path(order), json.dumps(content).encode())
 
     def _holds(self, name: str, record: str) -> bool:

@@ -126,7 +126,7 @@ class Looper(Protocol):
 
 @runtime_checkable
 class Controllable(Protocol):
-    def controlled(self, guide: Guide) -> tuple[Source, str, str]:
+    def controlled(self, guide: Guide, cropped: bool) -> tuple[Source, str, str]:
         """Its source under a ControlNet, and the fingerprint and checksum of that one's weights."""
 
 

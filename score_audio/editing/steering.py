@@ -43,7 +43,8 @@ def check_fit(guide: Guide, seconds: float) -> None:
     )
 
 
-def steered(sound: Sound, guide: Guide, steer: str = ARRANGE) -> Sound:
+def steered(sound: Sound, guide: Guide, steer: str = ARRANGE, cropped: bool = True) -> Sound:
+    """`cropped` is as in `Timing`, and false only to replay a take that was not."""
     if sound.generator is None:
         raise ScoreError(
             f"This sound is already {sound.recipe.kind}. Steer a plain one, straight from "
@@ -62,8 +63,9 @@ def steered(sound: Sound, guide: Guide, steer: str = ARRANGE) -> Sound:
     if steer == ARRANGE:
         source = _arranging(generator, sound.source, guide)
     elif isinstance(generator, Controllable):
-        source, fingerprint, checksum = generator.controlled(guide)
-        timing = replace(timing, controlnet=fingerprint)
+        cropped = cropped and generator.seconds < SECONDS[1]
+        source, fingerprint, checksum = generator.controlled(guide, cropped)
+        timing = replace(timing, controlnet=fingerprint, cropped=cropped)
     else:
         raise ScoreError(f"The ControlNet is for EzAudio-L, not {recipe.model}. Use arrange.")
     exact = digest([recipe.exact, guide.version, checksum])

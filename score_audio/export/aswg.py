@@ -8,6 +8,23 @@ from typing import Any
 from ..settings import Delivery
 
 _BLOCK = re.compile(rb"<ASWG>(.*?)</ASWG>|<ASWG\s*/>", re.DOTALL)
+_FIELD = re.compile(rb"<(\w+)(?:\s[^<>]*)?(?:/>|>.*?</\1\s*>)", re.DOTALL)
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# The schema takes its fields in this order only.
+_ORDER = """
+    contentType project originator originatorStudio notes session state editor mixer fxChainName
+    isGenerated masteringEngineer originationDate channelConfig ambisonicFormat ambisonicChnOrder
+    ambisonicNorm micType micConfig micDistance recordingLoc isDesigned recEngineer recStudio
+    impulseLocation category subCategory catId userCategory userData vendorCategory fxName library
+    creatorId sourceId rmsPower loudness loudnessRange maxPeak specDensity zeroCrossRate papr text
+    efforts effortType projection language timingRestriction characterName characterGender
+    characterAge characterRole actorName actorGender director direction fxUsed usageRights isUnion
+    accent emotion addresseeGender isFormal devLanguage billingCode composer artist songTitle genre
+    subGenre producer musicSup instrument musicPublisher rightsOwner isSource isLoop intensity
+    isFinal orderRef isOst isCinematic isLicensed isDiegetic musicVersion isrcId tempo timeSig inKey
+    schemaVersion
+""".split()  # noqa: SIM905
+_PLACES = {name.encode(): place for place, name in enumerate(_ORDER)}
 
 
 def fields_of(record: Mapping[str, Any], is_new: bool, loops: bool) -> dict[str, str]:
@@ -15,9 +32,9 @@ def fields_of(record: Mapping[str, Any], is_new: bool, loops: bool) -> dict[str,
     delivery, reached = Delivery(**record.get("delivery") or {}), record.get("reached")
     fields = {
         "contentType": "sfx" * is_new,
-        "catId": delivery.category,
-        "fxName": delivery.name or record["prompt"] * is_new,
-        "creatorId": delivery.creator,
+        "catId": _as_ucs(delivery.category),
+        "fxName": _as_ucs(delivery.name or record["prompt"] * is_new),
+        "creatorId": _as_ucs(delivery.creator),
         "sourceId": delivery.source_id,
     }
     fields = {name: text for name, text in fields.items() if text}
@@ -29,8 +46,14 @@ def fields_of(record: Mapping[str, Any], is_new: bool, loops: bool) -> dict[str,
     return fields
 
 
+def _as_ucs(text: str) -> str:
+    """The schema keeps these two characters for the gaps in a UCS file name."""
+    return " ".join(re.sub("[_-]", " ", text).split())
+
+
 def element(tag: str, text: str) -> bytes:
-    return f"<{tag}>{html.escape(text, quote=False)}</{tag}>".encode()
+    escaped = html.escape(_NOT_IN_XML.sub(" ", text), quote=False)
+    return f"<{tag}>{escaped}</{tag}>".encode()
 
 
 def with_fields(elements: bytes, fields: Mapping[str, str]) -> bytes:
@@ -38,8 +61,9 @@ def with_fields(elements: bytes, fields: Mapping[str, str]) -> bytes:
     if not fields:
         return elements
     block = _BLOCK.search(elements)
-    kept = (block and block[1]) or b""
-    kept = re.sub(rb"<(%b)(?:\s*/>|>[^<]*</\1>)" % "|".join(fields).encode(), b"", kept)
-    added = b"".join(element(name, text) for name, text in fields.items() if text)
-    new = b"<ASWG>%b%b</ASWG>" % (kept, added)
+    own = [(found[1], found[0]) for found in _FIELD.finditer((block and block[1]) or b"")]
+    named = [(name, whole) for name, whole in own if name.decode() not in fields]
+    named += [(name.encode(), element(name, text)) for name, text in fields.items() if text]
+    named.sort(key=lambda field: _PLACES.get(field[0], len(_PLACES)))
+    new = b"<ASWG>%b</ASWG>" % b"".join(whole for _, whole in named)
     return elements[: block.start()] + new + elements[block.end() :] if block else elements + new

@@ -20,6 +20,9 @@ Record = dict[str, Any]
 Tags = Mapping[str, str]  # for a FLAC alone, such as the host's workflow
 
 _OUR_ELEMENT = re.compile(rb"<SCORE_TAKE>([^<]*)</SCORE_TAKE>")
+_HOST_GRAPH = re.compile(r'"(class_type|last_node_id)\\*"\s*:')
+_SCORES = r" \[[^][]+ -?\d+\.\d{3}\]"
+_DESCRIPTION_BYTES = 256  # at the start of bext
 _MAX_RECORD_BYTES = 2**20
 _LARGEST_FLAC_BLOCK = 2**24
 _TIMECODE, _LOUDNESS = 338, slice(412, 422)  # within bext
@@ -31,16 +34,15 @@ _INFO |= {b"ICOP": "copyright", b"ICRD": "date", b"IGNR": "genre"}
 
 
 def of_a_take(container: str, record: Record, loops: bool = False) -> list[Chunk]:
-    """The prompt is its title, and with the scores its description."""
-    title, fields = {"title": record["prompt"]}, fields_of(record, is_new=True, loops=loops)
+    """The prompt is its title and its description. Only the record has the scores."""
+    prompt, fields = record["prompt"], fields_of(record, is_new=True, loops=loops)
     if container == "flac":
-        return [_comments(_entries(title | fields | {"comment": json.dumps(record)}))]
-    scores = ", ".join(f"{name.upper()} {score:.3f}" for name, score in record["scores"].items())
-    summary = f"{record['prompt']} [{scores}]"
+        tags = {"title": prompt, "comment": prompt, **fields, "score_take": json.dumps(record)}
+        return [_comments(_entries(tags))]
     now = datetime.now()
-    bext = _bext([summary, "score-audio", now.strftime("%Y-%m-%d"), now.strftime("%H:%M:%S")], 0)
-    elements = with_fields(element("NOTE", summary), fields) + _our_element(record)
-    return [bext, _ixml(elements), *_info(title)]
+    bext = _bext([prompt, "score-audio", now.strftime("%Y-%m-%d"), now.strftime("%H:%M:%S")], 0)
+    elements = with_fields(element("NOTE", prompt), fields) + _our_element(record)
+    return [bext, _ixml(elements), *_info({"title": prompt})]
 
 
 def of_a_recording(
@@ -50,12 +52,14 @@ def of_a_recording(
     kept = [chunk for chunk in origin.chunks if chunk[0] != b"fmt "]
     if not origin.encoding.startswith(container):
         kept = []
-    tags = {k: v for k, v in origin.tags.items() if k not in _CONTAINER_TAGS and not _parsed(v)}
+    tags = {k: v for k, v in origin.tags.items() if k not in _CONTAINER_TAGS and _is_passed_on(v)}
+    if record_in(origin):
+        kept, tags = _without_scores(kept, tags)
     fields = fields_of(record, is_new=False, loops=loops)
     if container == "flac":
         own = dict(kept).get(chunks.VORBIS_COMMENT)
         entries = _entries(tags) if own is None else chunks.read_comments(own)
-        entries = [entry for entry in entries if not _parsed(entry.partition(b"=")[2])]
+        entries = [entry for entry in entries if _is_passed_on(_value_of(entry))]
         added = _entries(fields | {"score_take": json.dumps(record)})
         names = tuple(f"{name.upper()}=".encode() for name in fields)
         entries = [entry for entry in entries if not entry.upper().startswith(names)]
@@ -74,6 +78,30 @@ def of_a_recording(
             kept[place] = name, _even(with_fields(head, fields) + _our_element(record) + end + tail)
             return kept
     return [*kept, _ixml(with_fields(b"", fields) + _our_element(record))]
+
+
+def _value_of(entry: bytes) -> str:
+    return entry.partition(b"=")[2].decode(errors="replace")
+
+
+def _is_passed_on(tag: str) -> bool:
+    """An earlier record is replaced. ComfyUI's own nodes put the whole workflow into a tag."""
+    return not _parsed(tag) and not _HOST_GRAPH.search(tag)
+
+
+def _without_scores(kept: list[Chunk], tags: Tags) -> tuple[list[Chunk], dict[str, str]]:
+    """Files of 0.3.0 and earlier have their scores in their description."""
+
+    def cleaned(name: bytes, content: bytes) -> bytes:
+        if name == b"bext":
+            text = re.sub(_SCORES.encode(), b"", content[:_DESCRIPTION_BYTES])
+            return text.ljust(_DESCRIPTION_BYTES, b"\0") + content[_DESCRIPTION_BYTES:]
+        if name == b"iXML":
+            return re.sub(_SCORES.encode() + b"(?=</NOTE>)", b"", content)
+        return content
+
+    chunks_left = [(name, cleaned(name, content)) for name, content in kept]
+    return chunks_left, {name: re.sub(_SCORES, "", text) for name, text in tags.items()}
 
 
 def tagged(kept: list[Chunk], tags: Tags) -> list[Chunk]:
@@ -184,7 +212,7 @@ def _bext(texts: list[str], timecode: int) -> Chunk:
     return b"bext", struct.pack("<256s32s32x10s8sQH64x190x", *plain, timecode, 1)
 
 
-def _info(tags: dict[str, str]) -> list[Chunk]:
+def _info(tags: Tags) -> list[Chunk]:
     texts = {name: tags[key].encode() + b"\0" for name, key in _INFO.items() if key in tags}
     parts = (n + struct.pack("<I", len(t)) + t + bytes(len(t) % 2) for n, t in texts.items())
     return [(b"LIST", b"INFO" + b"".join(parts))] if texts else []

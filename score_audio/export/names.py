@@ -12,6 +12,8 @@ from ..settings import UCS_PATTERN, Delivery
 
 _PROMPT_BYTES, _FIELD_BYTES, _STEM_BYTES = 60, 100, 240
 _NUMBER = "{number}"
+# Windows takes these for devices, whatever follows a dot.
+_DEVICE = re.compile(r"^(con|prn|aux|nul|(com|lpt)[\d¹²³])(?= *(\.|$))", re.IGNORECASE)
 
 
 def subfolder(root: Path, typed: str) -> Path:
@@ -56,6 +58,7 @@ def free_names(
     before, is_numbered, after = pattern.partition(_NUMBER)
     after = _cut(after.format_map(fields), _STEM_BYTES // 2)
     before = _cut(before.format_map(fields), _STEM_BYTES - len(after.encode()))
+    before = _DEVICE.sub(r"\g<0>_", before)
     if not is_numbered:
         yield f"{before}.{delivery.container}"
         before += "_"

@@ -99,10 +99,17 @@ class Prompted:
             step_costs=schedule.calls_by_step(self.sampling),
         )
 
-    def controlled(self, guide: Guide) -> tuple[Source, str, str]:
-        energy = energy_of(guide, self.source.shape[1] * SAMPLES_PER_FRAME)
+    def controlled(self, guide: Guide, cropped: bool) -> tuple[Source, str, str]:
+        """Its authors always make the longest take that there is, and crop that."""
+        whole = self
+        if cropped:
+            longest = replace(self.sampling, seconds=SECONDS[1])
+            whole = replace(
+                self, sampling=longest, fitted_samples=round(self.seconds * SAMPLE_RATE)
+            )
+        energy = energy_of(guide, whole.source.shape[1] * SAMPLES_PER_FRAME)
         control = self.model.control
-        return replace(self, energy=energy).source, control.fingerprint, control.checksum
+        return replace(whole, energy=energy).source, control.fingerprint, control.checksum
 
     def looped(self, seconds: float) -> Source:
         samples = round(seconds * SAMPLE_RATE)

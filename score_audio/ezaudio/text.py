@@ -12,8 +12,8 @@ from transformers import AutoTokenizer, T5EncoderModel
 
 from ..errors import ScoreError
 from ..runtime import hub
-from ..runtime.database import Key
 from ..runtime.devices import Runtime
+from ..runtime.entries import Key
 from ..runtime.keys import dated, digest
 from ..runtime.store import Store
 from ..runtime.weights import load_pretrained, reading

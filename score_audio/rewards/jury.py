@@ -18,8 +18,8 @@ from torch import Tensor
 from ..audio.clip import Clip
 from ..audio.reading import read_audio
 from ..errors import ScoreError
-from ..runtime.database import Key
 from ..runtime.devices import Progress
+from ..runtime.entries import Key
 from ..runtime.keys import digest, stamp
 from ..runtime.store import Store
 from .flaws import CUT_OFF, Flaws, unwanted

@@ -4,58 +4,48 @@ import json
 import os
 import shutil
 import sqlite3
-import time
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
-import psutil
-
+from .entries import NEEDS, PICK, SEARCH, Kept, Key, if_whole
 from .keys import digest
+from .running import running_shelves
 
-VERSION = 1
-INDEX, TENSORS = "index.sqlite", "tensors"
-AUDIO, LATENT, PICK, SEARCH = "audio", "latent", "pick", "search"  # kinds of entry
-# These go with a search, and like it they stay for as long as their shelf has a pick.
-SOURCES, WORKFLOW, GRAPH = (f"{SEARCH} {part}" for part in ("sources", "workflow", "graph"))
+VERSION = 2
+INDEX, TENSORS, PICKS = "index.sqlite", "tensors", "picks"
 
 _LARGEST_INLINE = 2**15
 _ROW_BYTES = 256  # what an entry costs the index
 _BUSY_SECONDS = 30
 _SCHEMA = (
-    # `used` is null once a shelf holds nothing but picks.
+    # `used` counts up with each use, since a clock can be set back. It is null once a shelf holds
+    # nothing but picks.
     "CREATE TABLE shelves (shelf TEXT PRIMARY KEY, used REAL) WITHOUT ROWID",
     "CREATE INDEX shelves_by_use ON shelves (used)",
     "CREATE TABLE entries (shelf TEXT, item TEXT, kind TEXT, size INTEGER, checksum INTEGER,"
     " content BLOB, PRIMARY KEY (shelf, item, kind))",
     "CREATE INDEX entries_by_kind ON entries (kind, shelf)",
-    "CREATE TABLE running (shelf TEXT, process INTEGER, PRIMARY KEY (shelf, process))",
-    "CREATE TABLE needs (shelf TEXT, needed TEXT, PRIMARY KEY (shelf, needed))",
     "CREATE TABLE total AS SELECT 0 AS size",
     "CREATE TRIGGER added AFTER INSERT ON entries"
     " BEGIN UPDATE total SET size = size + new.size; END",
     "CREATE TRIGGER removed AFTER DELETE ON entries"
     " BEGIN UPDATE total SET size = size - old.size; END",
-    f"PRAGMA user_version = {VERSION}",
+)
+NEEDS_OF_VERSION_1 = f"""SELECT shelf, needed, '{NEEDS}', {_ROW_BYTES}, 0, x'' FROM needs
+    WHERE shelf IN (SELECT shelf FROM shelves)"""
+_FROM_VERSION_1 = (
+    f"INSERT INTO entries {NEEDS_OF_VERSION_1}",
+    "DROP TABLE needs",
+    "DROP TABLE running",
 )
 _AT_KEY = "FROM entries WHERE shelf = ? AND item = ? AND kind = ?"
-_UNNEEDED = "SELECT shelf FROM shelves WHERE shelf NOT IN (SELECT needed FROM needs)"
+_UNNEEDED = f"""SELECT shelf FROM shelves
+    WHERE shelf NOT IN (SELECT item FROM entries WHERE kind = '{NEEDS}')"""
 _PICKED = f"SELECT item FROM entries WHERE kind = '{PICK}' AND shelf = :shelf"
 _DROP_UNPICKED = f"""DELETE FROM entries WHERE shelf = :shelf AND item NOT IN ({_PICKED})
     AND NOT (kind LIKE '{SEARCH}%' AND EXISTS ({_PICKED}))"""
-
-
-class Key(NamedTuple):
-    shelf: str  # a digest; what shares one is dropped together
-    item: str  # such as a take
-    kind: str
-
-
-class Kept(NamedTuple):
-    content: bytes
-    checksum: int
 
 
 class NewerFormat(sqlite3.Error):
@@ -65,7 +55,8 @@ class NewerFormat(sqlite3.Error):
 class Database:
     """Raises what SQLite and the file system raise. Without a folder, it ends with its process."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, anew: bool = False) -> None:
+        """Unless it is begun `anew`, an empty index beside the files of entries is damage."""
         self.folder = folder
         if folder:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -75,14 +66,16 @@ class Database:
             isolation_level=None,
             check_same_thread=False,
         )
+        self._began = 0.0
         try:
-            self._prepare()
+            self._prepare(anew)
             self._index = (folder / INDEX).stat() if folder else None
+            self.begin()
         except (sqlite3.Error, OSError):
             self.close()
             raise
 
-    def _prepare(self) -> None:
+    def _prepare(self, anew: bool) -> None:
         if (version := self._one("PRAGMA user_version")) > VERSION:
             raise NewerFormat("a newer release of SCORE wrote it")
         self._sql.execute("PRAGMA secure_delete = FAST")
@@ -92,22 +85,34 @@ class Database:
             self._sql.executescript("PRAGMA cache_size = -2000000; PRAGMA journal_mode = MEMORY")
         if version == 0:
             self._sql.execute("PRAGMA auto_vacuum = FULL")
-            with self._writing():
-                if self._one("PRAGMA user_version") == 0:  # or another process was first
-                    for statement in _SCHEMA:
-                        self._sql.execute(statement)
+        if version < VERSION:
+            self._upgrade(anew)
         with suppress(sqlite3.OperationalError):  # it is only quicker, and needs a moment alone
             self._sql.execute("PRAGMA journal_mode = WAL" if self.folder else "")
 
+    def _upgrade(self, anew: bool) -> None:
+        with self._writing():
+            version = self._one("PRAGMA user_version")  # another process may have been first
+            if version == 0 and not anew and self._has_files():
+                raise sqlite3.DatabaseError("its index is empty or missing")
+            for statement in {0: _SCHEMA, 1: _FROM_VERSION_1}.get(version, ()):
+                self._sql.execute(statement)
+            self._sql.execute(f"PRAGMA user_version = {VERSION}")
+
+    def _has_files(self) -> bool:
+        folder = self.folder
+        return folder is not None and any(any(folder.glob(f"{n}/*")) for n in (TENSORS, PICKS))
+
     @property
     def is_in_place(self) -> bool:
-        """False once its folder has been deleted, even if another process has made a new one."""
+        """False once its index has been deleted, even if another process has made a new one."""
         if not self.folder or not self._index:
             return True
         try:
-            return os.path.samestat(self._index, (self.folder / INDEX).stat())
+            now = (self.folder / INDEX).stat()
         except FileNotFoundError:
             return False
+        return os.path.samestat(self._index, now)
 
     def close(self) -> None:
         self._sql.close()
@@ -122,17 +127,20 @@ class Database:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """One process at a time, files included, so that none sees another's half-written entry."""
+        if self._sql.in_transaction:
+            yield
+            return
         with self._sql:
             self._sql.execute("BEGIN IMMEDIATE")
             yield
 
-    def _file(self, key: Key) -> Path:
+    def file_of(self, key: Key) -> Path:
         assert self.folder
         return self.folder / TENSORS / digest(key.shelf) / f"{digest(key)}.safetensors"
 
     @property
     def size(self) -> int:
-        return self._one("SELECT size FROM total")
+        return self._one("SELECT total(size) FROM total")
 
     def has(self, key: Key) -> bool:
         return bool(self._one(f"SELECT count(*) {_AT_KEY}", *key))
@@ -149,9 +157,8 @@ class Database:
         content, checksum = row
         if content is None:
             with suppress(OSError):
-                content = self._file(key).read_bytes()
-        is_whole = isinstance(content, bytes) and zlib.crc32(content) == checksum
-        return Kept(content, checksum) if is_whole else None
+                content = self.file_of(key).read_bytes()
+        return if_whole(content, checksum)
 
     def write(self, entries: Mapping[Key, bytes], replacing: bool = False) -> list[Kept]:
         """All or none. Unless `replacing`, what is there already stays, and is what is returned."""
@@ -167,7 +174,7 @@ class Database:
         is_large_tensor = len(content) > _LARGEST_INLINE and not key.kind.startswith(SEARCH)
         in_file = self.folder is not None and is_large_tensor
         if in_file:
-            (file := self._file(key)).parent.mkdir(parents=True, exist_ok=True)
+            (file := self.file_of(key)).parent.mkdir(parents=True, exist_ok=True)
             try:
                 file.write_bytes(content)
             except OSError:
@@ -178,11 +185,26 @@ class Database:
         self._sql.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", row)
         return kept
 
+    def adopt(self, rows: Iterator[tuple[object, ...]]) -> None:
+        """Take over the rows of another index of the same files."""
+        with self._writing():
+            self._sql.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?)", rows)
+            in_order = "SELECT shelf, max(rowid) FROM entries GROUP BY shelf"
+            self._sql.execute(f"INSERT OR IGNORE INTO shelves {in_order}")
+        self.begin()
+
     def remove(self, key: Key) -> None:
         """A file that it had goes with its shelf."""
         with self._writing():
             self._sql.execute(f"DELETE {_AT_KEY}", key)
             self._touch([key.shelf])
+
+    def begin(self) -> None:
+        """What is used from now on is not dropped by this process, until it begins again."""
+        self._began = self._next_use()
+
+    def _next_use(self) -> float:
+        return max(self._began, self._one("SELECT coalesce(max(used), 0) + 1 FROM shelves"))
 
     def touch(self, shelves: Collection[str]) -> None:
         with self._writing():
@@ -192,40 +214,24 @@ class Database:
         query = "UPDATE shelves SET used = ? WHERE shelf = ?"
         if create:
             query = "INSERT OR REPLACE INTO shelves (used, shelf) VALUES (?, ?)"
-        self._sql.executemany(query, [(time.time(), shelf) for shelf in shelves])
-
-    def set_running(self, shelf: str, is_running: bool) -> None:
-        change = "INSERT OR IGNORE INTO running VALUES (?, ?)"
-        if not is_running:
-            change = "DELETE FROM running WHERE shelf = ? AND process = ?"
-        with self._writing():
-            self._sql.execute(change, [shelf, os.getpid()])
-
-    def is_running(self, shelf: str) -> bool:
-        processes = self._sql.execute("SELECT process FROM running WHERE shelf = ?", [shelf])
-        return any(psutil.pid_exists(*row) for row in processes.fetchall())
-
-    def depend(self, shelf: str, needed: str) -> None:
-        with self._writing():
-            self._sql.execute("INSERT OR IGNORE INTO needs VALUES (?, ?)", [shelf, needed])
+        use = self._next_use()
+        self._sql.executemany(query, [(use, shelf) for shelf in shelves])
 
     def undropped(self, shelves: Collection[str]) -> set[str]:
         query = """SELECT shelf FROM shelves
             WHERE used IS NOT NULL AND shelf IN (SELECT value FROM json_each(?))"""
         return {shelf for (shelf,) in self._sql.execute(query, [json.dumps(list(shelves))])}
 
-    def trim(self, max_bytes: float, used_before: float) -> None:
+    def trim(self, max_bytes: float) -> None:
         """Drop the least recently used shelves, apart from picks and running searches."""
         if self.size <= max_bytes:
             return
-        oldest = f"""{_UNNEEDED}
-            AND used < ? AND shelf NOT IN (SELECT shelf FROM running) ORDER BY used LIMIT 1"""
+        oldest = f"""{_UNNEEDED} AND used < ? AND shelf NOT IN (SELECT value FROM json_each(?))
+            ORDER BY used LIMIT 1"""
         with self._writing():
-            processes = self._sql.execute("SELECT process FROM running").fetchall()
-            killed = [row for row in processes if not psutil.pid_exists(*row)]
-            self._sql.executemany("DELETE FROM running WHERE process = ?", killed)
+            running = json.dumps(list(running_shelves(self.folder)) if self.folder else [])
             while self.size > max_bytes:
-                if not (row := self._sql.execute(oldest, [used_before]).fetchone()):
+                if not (row := self._sql.execute(oldest, [self._began, running]).fetchone()):
                     break
                 self._drop(*row)
 
@@ -235,11 +241,9 @@ class Database:
         keys = list(map(Key._make, left))
         change = "UPDATE shelves SET used = NULL" if keys else "DELETE FROM shelves"
         self._sql.execute(f"{change} WHERE shelf = ?", [shelf])
-        if not keys:
-            self._sql.execute("DELETE FROM needs WHERE shelf = ?", [shelf])
         if self.folder:
-            place = self._file(Key(shelf, "", "")).parent
-            for file in set(place.glob("*")) - set(map(self._file, keys)):
+            place = self.file_of(Key(shelf, "", "")).parent
+            for file in set(place.glob("*")) - set(map(self.file_of, keys)):
                 with suppress(OSError):  # being read on Windows; `clear` gets it
                     file.unlink()
             with suppress(OSError):  # absent, or it holds picks
@@ -247,14 +251,16 @@ class Database:
 
     def clear(self, picks_too: bool) -> None:
         with self._writing():
-            if picks_too:
-                self._sql.execute("DELETE FROM entries WHERE kind = ?", [PICK])
-            self._sql.execute("DELETE FROM needs WHERE shelf NOT IN (SELECT shelf FROM shelves)")
-            for _ in ("the searches", "then the recordings that only they needed"):
-                for (shelf,) in self._sql.execute(_UNNEEDED).fetchall():
-                    self._drop(shelf)
-            if self.folder:  # and what a killed process left
-                left = {self._file(key).parent for key in self.keys()}
-                for place in set(self.folder.glob(f"{TENSORS}/{'[0-9a-f]' * 16}")) - left:
-                    shutil.rmtree(place, ignore_errors=True)
+            self._clear(picks_too)
         self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or the log would keep the prompts
+
+    def _clear(self, picks_too: bool) -> None:
+        if picks_too:
+            self._sql.execute("DELETE FROM entries WHERE kind = ?", [PICK])
+        for _ in ("the searches", "then the recordings that only they needed"):
+            for (shelf,) in self._sql.execute(_UNNEEDED).fetchall():
+                self._drop(shelf)
+        if self.folder:  # and what a killed process left
+            left = {self.file_of(key).parent for key in self.keys()}
+            for place in set(self.folder.glob(f"{TENSORS}/{'[0-9a-f]' * 16}")) - left:
+                shutil.rmtree(place, ignore_errors=True)

@@ -1,5 +1,7 @@
 """Write files whole or not at all, and never over another."""
 
+import errno
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +14,7 @@ from ..errors import ScoreError
 
 Content = bytes | Callable[[IO[bytes]], None]  # or what writes it
 _ABANDONED_SECONDS = 600
+_LONGEST_ON_WINDOWS = 247  # for a folder, and 259 for a file, unless long paths are turned on
 
 
 def size_name(size: float) -> str:
@@ -31,15 +34,28 @@ def _staged(folder: Path, content: Content) -> Iterator[Path]:
         finally:
             staged.unlink(missing_ok=True)
     except OSError as error:
-        if isinstance(error, PermissionError) and error.filename2:  # Windows locks open files
-            raise ScoreError(
-                f"Could not replace {error.filename2}: {error.strerror}. "
-                "Close it in any program that has it open, and run again."
-            ) from None
-        raise ScoreError(
-            f"Could not write to {folder}: {error.strerror}. "
-            "Free some space or choose another folder."
-        ) from None
+        raise ScoreError(_explained(error, folder, staged)) from None
+
+
+def _explained(error: OSError, folder: Path, staged: Path) -> str:
+    named = [Path(name) for name in (error.filename, error.filename2) if name]
+    if isinstance(error, PermissionError) and len(named) == 2:  # Windows locks open files
+        held = named[1] if named[0] == staged else named[0]
+        return (
+            f"Could not replace {held}: {error.strerror}. "
+            "Close it in any program that has it open, and run again."
+        )
+    longest = max((len(str(path.absolute())) for path in named), default=0)
+    # Windows says of a path that is too long only that it is not there.
+    is_past_windows = os.name == "nt" and longest > _LONGEST_ON_WINDOWS
+    if error.errno == errno.ENAMETOOLONG or (is_past_windows and error.errno == errno.ENOENT):
+        return (
+            f"Could not write to {folder}: a path of {longest} characters is too long for this "
+            "system. Choose a shorter folder or name."
+        )
+    return (
+        f"Could not write to {folder}: {error.strerror}. Free some space or choose another folder."
+    )
 
 
 def require_writable(folder: Path) -> None:
@@ -81,7 +97,9 @@ def write_keeping_old(path: Path, content: bytes) -> Path | None:
     """Write to exactly `path`. A different file already there is renamed, and returned."""
     with _staged(path.parent, content) as staged:
         kept = None
-        if path.exists() and path.read_bytes() != content:
+        if path.exists():
+            if path.read_bytes() == content:
+                return None  # it is left alone, since a program may have it open
             kept = _move_to_free_name(path, (f"{path.stem}-{n}{path.suffix}" for n in count(1)))
         staged.replace(path)
         return kept

@@ -4,21 +4,24 @@ import math
 import os
 import shutil
 import sqlite3
-import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from threading import RLock
 from typing import TypeVar
 
 from ..errors import ScoreError, first_line
-from .database import INDEX, SEARCH, TENSORS, Database, Kept, Key
+from .database import Database
+from .entries import NEEDS, PICK, SEARCH, Kept, Key
+from .guarded import GuardedDatabase
+from .pick_copies import PickCopies
+from .rebuilding import is_damage, rebuilt, set_aside
+from .running import marked_as_running, running_shelves
 
 Result = TypeVar("Result")
 
 DEFAULT_GIGABYTES = 10
-_SET_ASIDE = "damaged-"
 _TEMPORARY_BYTES = 2**29
 
 
@@ -30,12 +33,15 @@ class Store:
     ) -> None:
         self.folder, self.max_bytes = folder, max_bytes
         self._lock = RLock()  # ComfyUI's server and its worker share one store
-        self._disk: Database | None = None
+        self._disk: GuardedDatabase | None = None
+        self._copies = PickCopies(folder) if folder else None
         self._temporary = Database(None)
         self._trouble: str | None = None  # why the folder cannot be written
         self._in_use: set[str] = set()
         self._losses = 0
-        self._began = time.time()
+        self._is_mended = False
+        self._damage: str | None = None  # what to tell of an index that was rebuilt
+        self._has_told_damage = False
         self.reconnect()
 
     @property
@@ -49,12 +55,12 @@ class Store:
                 f"The take store in {self.folder} cannot be written ({self._trouble}), so new "
                 "takes are not kept. Mend that, or set SCORE_AUDIO_STORE to another folder."
             )
-        if aside := self._set_aside():
-            return f"The take store was damaged and begun anew. Delete the old one, {aside[0]}."
-        return None
+        self._has_told_damage = bool(self._damage)
+        return self._damage
 
-    def _set_aside(self) -> list[Path]:
-        return list(self.folder.glob(f"{_SET_ASIDE}{'[0-9]' * 19}")) if self.folder else []
+    @property
+    def set_aside(self) -> list[Path]:
+        return set_aside(self.folder) if self.folder else []
 
     def reconnect(self) -> None:
         """Try the folder again, and save there what had to wait."""
@@ -62,45 +68,64 @@ class Store:
             return
         with self._lock:
             try:
-                if self._disk and not self._disk.is_in_place:
-                    self._close()
-                self._disk = self._disk or Database(self.folder)
-                for key in self._temporary.keys():  # noqa: SIM118
-                    if kept := self._temporary.read(key):
-                        self._disk.write({key: kept.content}, replacing=key.kind.startswith(SEARCH))
-                    self._temporary.remove(key)
-                self._trouble = None
+                self._connect(self.folder)
             except (sqlite3.Error, OSError) as error:
-                self._give_up(error)
+                self._recover(error)
 
-    def _close(self) -> None:
+    def _connect(self, folder: Path) -> None:
+        if self._disk and not self._disk.is_in_place:
+            self.close()
+        self._disk = self._disk or GuardedDatabase(folder)
+        for key in self._temporary.keys():  # noqa: SIM118
+            if kept := self._temporary.read(key):
+                self._disk.write({key: kept.content}, replacing=key.kind.startswith(SEARCH))
+            self._temporary.remove(key)
+        if not self._is_mended:
+            self._disk.mend()
+        self._is_mended, self._trouble = True, None
+
+    def close(self) -> None:
+        """Let go of the folder until the next `reconnect`."""
         if self._disk:
             self._disk.close()
-        self._disk = None
+        self._disk, self._is_mended = None, False
 
-    def _give_up(self, error: Exception) -> None:
+    def _recover(self, error: Exception) -> bool:
+        """True if the store can be used again."""
         assert self.folder
-        self._trouble = getattr(error, "strerror", None) or first_line(error)
-        if type(error) is sqlite3.DatabaseError:  # its subclasses mean a locked or full one
-            with suppress(sqlite3.Error, OSError):
-                self._start_afresh(self.folder)
-
-    def _start_afresh(self, folder: Path) -> None:
-        self._close()
-        (aside := folder / f"{_SET_ASIDE}{time.time_ns()}").mkdir()
-        for path in [*folder.glob(f"{INDEX}*"), *folder.glob(TENSORS)]:
-            path.rename(aside / path.name)
-        self._disk, self._trouble = Database(folder), None
+        self._trouble, self._is_mended = _reason(error), False
+        if not is_damage(error):
+            return False
+        self.close()
+        before = self.set_aside
+        try:
+            self._disk = rebuilt(self.folder)
+            self._connect(self.folder)
+            picks = len(self._disk.keys(PICK))
+        except (sqlite3.Error, OSError) as second:
+            self._trouble = f"its index is damaged, and rebuilding it failed: {_reason(second)}"
+            return False
+        self._losses += 1
+        self._damage = (
+            "The take store's index was damaged, and has been rebuilt. "
+            f"It has {picks} picked take{'s' * (picks != 1)}; other takes may be made again."
+        )
+        if left := [aside for aside in self.set_aside if aside not in before]:
+            self._damage += f" If a pick is missing, keep {left[0]}, which may be its only copy."
+        return True
 
     def _on_disk(self, action: Callable[[Database], Result]) -> Result | None:
+        """If the index turns out to be damaged, the action is done again on a new one."""
         with self._lock:
-            try:
-                if self._disk and not self._disk.is_in_place:
-                    self.reconnect()
-                return action(self._disk) if self._disk else None
-            except (sqlite3.Error, OSError) as error:
-                self._give_up(error)
-                return None
+            if self._disk and not self._disk.is_in_place:
+                self.reconnect()
+            for _ in range(2):
+                try:
+                    return action(self._disk) if self._disk else None
+                except (sqlite3.Error, OSError) as error:
+                    if not self._recover(error):
+                        break
+            return None
 
     def _change(self, action: Callable[[Database], object]) -> None:
         with self._lock:
@@ -111,41 +136,54 @@ class Store:
     def begin(self) -> None:
         """A job starts. What it uses from now on is not dropped to make room for its own work."""
         with self._lock:
-            self._began = time.time()
+            if self._has_told_damage:
+                self._damage, self._has_told_damage = None, False
             self.reconnect()
+            self._change(Database.begin)
 
     @contextmanager
     def running(self, shelf: str) -> Iterator[None]:
-        """Meanwhile, no other process drops this shelf to make room."""
-        self._change(lambda database: database.set_running(shelf, True))
-        try:
+        """Meanwhile, no process drops this shelf to make room."""
+        folder = self.folder if self.is_keeping else None
+        with marked_as_running(folder, shelf) if folder else nullcontext():
             yield
-        finally:
-            self._on_disk(lambda disk: disk.set_running(shelf, False))
-            with self._lock:
-                self._temporary.set_running(shelf, False)
 
     def is_running(self, shelf: str) -> bool:
-        return bool(self._on_disk(lambda disk: disk.is_running(shelf)))
+        with suppress(OSError):
+            return self.folder is not None and shelf in running_shelves(self.folder)
+        return False
 
     def touch(self, shelves: Collection[str]) -> None:
         self._change(lambda database: database.touch(shelves))
 
     def depend(self, shelf: str, needed: str) -> None:
         """`needed` is not dropped while anything is left of `shelf`."""
-        self._change(lambda database: database.depend(shelf, needed))
+        self.write({Key(shelf, needed, NEEDS): b""})
+
+    @property
+    def _copies_in_need(self) -> PickCopies | None:
+        """While the index cannot be used, picks come straight from their copies."""
+        return None if self.is_keeping else self._copies
 
     def has(self, key: Key) -> bool:
         with self._lock:
-            return bool(self._on_disk(lambda disk: disk.has(key))) or self._temporary.has(key)
+            if self._on_disk(lambda disk: disk.has(key)) or self._temporary.has(key):
+                return True
+            return self._copies_in_need is not None and self._copies_in_need.has(key)
 
     def keys(self, kind: str) -> list[Key]:
         with self._lock:
-            return (self._on_disk(lambda disk: disk.keys(kind)) or []) + self._temporary.keys(kind)
+            found = (self._on_disk(lambda disk: disk.keys(kind)) or []) + self._temporary.keys(kind)
+            if copies := self._copies_in_need:
+                found += [key for key in copies.keys() if key.kind == kind]  # noqa: SIM118
+            return list(dict.fromkeys(found))
 
     def read(self, key: Key) -> Kept | None:
         with self._lock:
-            return self._temporary.read(key) or self._on_disk(lambda disk: disk.read(key))
+            kept = self._temporary.read(key) or self._on_disk(lambda disk: disk.read(key))
+            if kept is None and (copies := self._copies_in_need):
+                return copies.read(key)
+            return kept
 
     def write(self, entries: Mapping[Key, bytes], replacing: bool = False) -> list[Kept]:
         """Of two processes that make the same take, both go on with the one that came first."""
@@ -153,10 +191,10 @@ class Store:
             if self.is_keeping and (
                 kept := self._on_disk(lambda disk: disk.write(entries, replacing))
             ):
-                self._on_disk(lambda disk: disk.trim(self.max_bytes, self._began))
+                self._on_disk(lambda disk: disk.trim(self.max_bytes))
                 return kept
             try:
-                self._temporary.trim(_TEMPORARY_BYTES, self._began)
+                self._temporary.trim(_TEMPORARY_BYTES)
                 return self._temporary.write(entries, replacing)
             except (sqlite3.OperationalError, sqlite3.DataError, OverflowError):
                 raise ScoreError(
@@ -168,8 +206,12 @@ class Store:
         self._change(lambda database: database.remove(key))
 
     def clear(self, picks_too: bool = False) -> None:
-        self._change(lambda database: database.clear(picks_too))
-        for aside in self._set_aside() if picks_too else ():
+        """It is tried on a full disk too, since it makes room."""
+        with self._lock:
+            self._temporary.clear(picks_too)
+            self._trouble = None if self._disk else self._trouble
+            self._on_disk(lambda disk: disk.clear(picks_too))
+        for aside in self.set_aside if picks_too else ():
             shutil.rmtree(aside, ignore_errors=True)
 
     @property
@@ -194,16 +236,24 @@ class Store:
             return self._losses
 
 
+def _reason(error: Exception) -> str:
+    return getattr(error, "strerror", None) or first_line(error)
+
+
+def named_folder() -> Path | None:
+    named = os.environ.get("SCORE_AUDIO_STORE", "").strip(' "')
+    return Path(named).expanduser().absolute() if named else None
+
+
 def open_store(usual_folder: Path, below: str = "") -> Store:
     """The process's one store in that folder, unless SCORE_AUDIO_STORE names another."""
-    named = os.environ.get("SCORE_AUDIO_STORE", "").strip(' "')
     typed = os.environ.get("SCORE_AUDIO_STORE_GB", "").strip() or str(DEFAULT_GIGABYTES)
     gigabytes = math.nan
     with suppress(ValueError):
         gigabytes = float(typed)
     if not gigabytes > 0:
         raise ScoreError(f'SCORE_AUDIO_STORE_GB must be a number above 0, such as 2.5: "{typed}".')
-    store = _opened(Path(named or usual_folder, below).expanduser().absolute(), os.getpid())
+    store = _opened(Path(named_folder() or usual_folder, below).absolute(), os.getpid())
     store.max_bytes = gigabytes * 1e9
     return store
 

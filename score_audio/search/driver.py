@@ -119,7 +119,7 @@ class _Run:
             key = search_key(self.shelf, digest([key, self.bred]))
         about = self.reward.mix, self.recipe.prompt, self.plan.matched
         history.save(self.store, result := Ranking(pool.ranked(), *about, pool.media, found, key))
-        return result.noting(self.store.remark)
+        return replace(result, store_remark=self.store.remark)
 
 
 def _request(recipe: Recipe, reward: Reward, plan: Plan) -> str:

@@ -8,8 +8,8 @@ from ..audio.clip import Clip
 from ..rewards.composite import Reward, best_first
 from ..rewards.judge import Brief
 from ..rewards.jury import Jury, Subject, averaged
-from ..runtime.database import AUDIO
 from ..runtime.devices import Progress
+from ..runtime.entries import AUDIO
 from ..settings import Plan
 from ..takes.ranking import Judged, rank
 from ..takes.take import EARLIER_RUN, Scored, TakeId, founders

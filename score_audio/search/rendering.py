@@ -13,8 +13,8 @@ from ..diffusion.noise import State, add_noise, keyed_noise, mutate
 from ..diffusion.solvers import Meter
 from ..diffusion.source import Sound
 from ..errors import ScoreError
-from ..runtime.database import AUDIO, LATENT, Kept, Key
 from ..runtime.devices import Item, Progress, Result, Runtime
+from ..runtime.entries import AUDIO, LATENT, Kept, Key
 from ..runtime.store import Store
 from ..takes.media import StoredTakes, clip_as_bytes
 from ..takes.take import TakeId

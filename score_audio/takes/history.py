@@ -9,7 +9,7 @@ from typing import Any
 from ..diffusion.recipe import Recipe
 from ..diffusion.source import Finish
 from ..rewards.mix import Column, Mix, Share
-from ..runtime.database import AUDIO, PICK, SEARCH, Key
+from ..runtime.entries import AUDIO, PICK, SEARCH, Key
 from ..runtime.keys import digest
 from ..runtime.store import Store
 from ..settings import METHODS, Evolution, Plan
@@ -87,7 +87,9 @@ def recall(store: Store, key: str, finish: Finish | None = None) -> Ranking | No
     takes, found = [_take(take, "search" in saved) for take in saved["takes"]], saved.get("search")
     if found is None:
         own = kept_own_audio(store, entry)
-        return Ranking(takes, *about, own, None, key, tuple(saved["notes"])) if own else None
+        # Version 1 saved its remarks on the store too, and one advised deleting picks.
+        notes = tuple(note for note in saved["notes"] if not note.startswith("The take store "))
+        return Ranking(takes, *about, own, None, key, notes) if own else None
     recipe = Recipe.from_json(saved["prompt"], found["recipe"], found["exact"])
     media = StoredTakes(store, entry.shelf, finish or kept_finish(store, entry, recipe))
     left = [take for take in takes if take.rejection or store.has(media.key(take.id, AUDIO))]

@@ -122,4 +122,4 @@ def _rank(
         raise ScoreError(f"None of the files could be read. {reasons[0]}")
     is_the_papers = reward.is_fixed and not matched
     ranked = rank(judged, reward, sift=not is_the_papers)
-    return Ranking(ranked, reward.mix, brief.prompt, matched, media).noting(store.remark)
+    return Ranking(ranked, reward.mix, brief.prompt, matched, media, store_remark=store.remark)

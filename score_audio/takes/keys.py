@@ -1,6 +1,6 @@
 """A search's key: its shelf, and its name there."""
 
-from ..runtime.database import SEARCH, Key
+from ..runtime.entries import SEARCH, Key
 
 SEARCH_KEY = "[0-9a-f]{16}-[0-9a-f]{16}"
 

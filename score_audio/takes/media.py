@@ -13,7 +13,7 @@ from ..audio.origin import Origin
 from ..audio.reading import read_audio
 from ..diffusion.source import Finish
 from ..errors import ScoreError
-from ..runtime.database import AUDIO, LATENT, Key
+from ..runtime.entries import AUDIO, LATENT, Key
 from ..runtime.keys import dated, digest
 from ..runtime.store import Store
 from ..settings import Delivery

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..diffusion.recipe import TAKE_PREFIX, SourceName
 from ..diffusion.source import Finish
 from ..errors import MALFORMED, ScoreError
-from ..runtime.database import PICK, Key
+from ..runtime.entries import PICK, Key
 from ..runtime.keys import digest
 from ..runtime.store import Store
 from . import history

@@ -60,6 +60,7 @@ class Ranking:
     search: Search | None = None  # None for imported audio
     key: str | None = None  # in the store
     notes: tuple[str, ...] = ()
+    store_remark: str | None = None  # it is about this machine, so it is never saved
 
     @property
     def best(self) -> Scored:
@@ -79,7 +80,7 @@ class Ranking:
     @property
     def remarks(self) -> list[str]:
         """On the result. Those on the prompt alone can be made before any work."""
-        found = list(self.notes)
+        found = list(filter(None, [*self.notes, self.store_remark]))
         if self.search and self.search.lost:
             found.append(f"{self.search.lost} of this search's takes have left the store.")
         if isinstance(self.media, StoredTakes) and (remark := self.media.finish.remark):

@@ -16,7 +16,7 @@ from ..editing.patch import PatchFinish
 from ..editing.regions import Region
 from ..editing.vary import VaryFinish
 from ..errors import ScoreError
-from ..runtime.database import SOURCES, Key
+from ..runtime.entries import SOURCES, Key
 from ..runtime.keys import digest
 from ..runtime.store import Store
 from ..settings import OneShot

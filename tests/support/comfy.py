@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -91,6 +92,15 @@ class Comfy:
         return (self.base / "log.txt").read_text(encoding="utf-8", errors="replace")
 
 
+def _install(pack, place):
+    """Windows lets few users make links."""
+    if sys.platform == "win32":
+        unneeded = shutil.ignore_patterns(".*", "tests", "node_modules", "takes", "__pycache__")
+        shutil.copytree(pack, place, ignore=unneeded)
+    else:
+        place.symlink_to(pack, target_is_directory=True)
+
+
 @contextmanager
 def start_comfy(base, *flags, python=sys.executable, pack=ROOT, port=0):
     for folder in ("custom_nodes", "user", "input", "models"):
@@ -98,7 +108,7 @@ def start_comfy(base, *flags, python=sys.executable, pack=ROOT, port=0):
     name = "SCORE" if pack == ROOT else pack.name
     for link, target in ((name, pack), ("probe", PROBE)):
         if not (base / "custom_nodes" / link).exists():  # or this is a restart
-            (base / "custom_nodes" / link).symlink_to(target, target_is_directory=True)
+            _install(target, base / "custom_nodes" / link)
     environment = {k: v for k, v in os.environ.items() if k != "SCORE_AUDIO_STORE"}
     with socket.socket() as free:
         free.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
