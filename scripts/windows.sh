@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Builds Windows' Python 3.13 in FOLDER, for a user whose name has accents.
+# `FOLDER/wine python ARGUMENTS` then runs it, and `FOLDER/stop` ends all that it started.
+# It needs Debian's wine, wine64 and binutils-mingw-w64-x86-64, and micromamba.
+set -euo pipefail
+mkdir -p "${1:?usage: windows.sh FOLDER}"
+root=$(cd "$1" && pwd)
+
+micromamba create -y -q -p "$root/python" --platform win-64 -c conda-forge python=3.13
+# Wine 8 lacks a function that _wmi calls, and the library that Rust programs take random bytes from.
+rm "$root/python/DLLs/_wmi.pyd"
+printf 'LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n' >"$root/random.def"
+x86_64-w64-mingw32-as /dev/null -o "$root/empty.o"
+x86_64-w64-mingw32-ld --dll -e 0 -o "$root/python/bcryptprimitives.dll" "$root/empty.o" "$root/random.def"
+
+# Python's streams must be pipes, and OpenMP must not ask Wine about the processors.
+cat >"$root/wine" <<SCRIPT
+#!/usr/bin/env bash
+set -o pipefail
+export USER='Zoë Müller' LC_ALL=C.UTF-8 KMP_AFFINITY=disabled
+export WINEPREFIX='$root/prefix' WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree=;mshtml='
+export WINEPATH='Z:$root/python;Z:$root/python/Library/bin'
+: | wine "\$@" 2>&1 | cat
+SCRIPT
+cat >"$root/stop" <<SCRIPT
+#!/usr/bin/env bash
+WINEPREFIX='$root/prefix' /usr/lib/wine/wineserver64 -k || true
+SCRIPT
+chmod +x "$root/wine" "$root/stop"
+"$root/wine" winecfg -v win10 >/dev/null
