@@ -13,6 +13,7 @@ hypothesis.settings.load_profile("quick")
 
 
 LONGEST_FIRST = ("browser", "test_right_take", "host", "test_mini", "test_rewards")
+DOWNLOADED = {"mini_model", "clap", "audiobox"}  # fixtures that need a model from the hub
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -30,6 +31,8 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(group(item), len(places)))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
+        if DOWNLOADED.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.download)
 
 
 @pytest.fixture(scope="session", autouse=True)

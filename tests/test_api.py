@@ -35,6 +35,7 @@ def passes():
         yield kinds
 
 
+@pytest.mark.download
 def test_python_and_the_command_share_their_takes_and_write_the_same_file(tmp_path, passes):
     takes = score_audio.generate("rain falling", **SMALL)
     assert (len(takes), takes.denoiser_calls, len(passes)) == (4, 4 * 3 * 2, 4)
@@ -48,6 +49,7 @@ def test_python_and_the_command_share_their_takes_and_write_the_same_file(tmp_pa
     assert read_audio(ours).samples.equal(read_audio(theirs).samples)
 
 
+@pytest.mark.download
 def test_another_alpha_needs_no_model_and_equals_a_search_at_it(passes, tmp_path):
     takes = score_audio.generate("sea waves", **SMALL)
     searched = [score_audio.generate("sea waves", **SMALL, alpha=alpha) for alpha in (0, 0.3, 1)]
@@ -63,6 +65,7 @@ def test_another_alpha_needs_no_model_and_equals_a_search_at_it(passes, tmp_path
     assert (passes, list(searched[0]) != list(searched[2])) == (set(), True)
 
 
+@pytest.mark.download
 def test_models_stay_loaded_until_their_file_changes(tmp_path, monkeypatch):
     from score_audio.ezaudio import model
 
@@ -79,6 +82,7 @@ def test_models_stay_loaded_until_their_file_changes(tmp_path, monkeypatch):
     assert not np.allclose(score_audio.generate("rain", **options).best.audio, first, atol=0.01)
 
 
+@pytest.mark.download
 def test_a_notebook_gets_players_and_the_prompt_stays_text():
     takes = score_audio.generate("<script>rain</script>", **SMALL)
     page = takes._repr_html_()
@@ -89,6 +93,7 @@ def test_a_notebook_gets_players_and_the_prompt_stays_text():
         assert (rate, np.corrcoef(heard, take.audio[0])[0, 1] > 0.9999) == (take.sample_rate, True)
 
 
+@pytest.mark.download
 def test_an_array_a_file_and_a_take_can_be_edited(tmp_path):
     clip, options = noise(1, 44_100, channels=2), SMALL | {"takes": 1, "seconds": 1}
     before = clip.samples.numpy().copy()
@@ -104,6 +109,7 @@ def test_an_array_a_file_and_a_take_can_be_edited(tmp_path):
     assert (longer.audio.shape, longer.export(tmp_path).name) == ((2, 57_330), "in_01.wav")
 
 
+@pytest.mark.download
 def test_a_ranking_names_what_it_skips_and_exports_files_as_they_are(tmp_path, caplog):
     kept = save(tmp_path / "in/rain.flac", noise(0.5))
     save(tmp_path / "in/silence.wav", noise(0.5).scaled(0))
@@ -120,6 +126,7 @@ def test_a_ranking_names_what_it_skips_and_exports_files_as_they_are(tmp_path, c
         takes.best.export(tmp_path / "out")
 
 
+@pytest.mark.download
 def test_numpys_numbers_are_as_good_as_pythons(tmp_path):
     numbers = {"takes": np.int64(2), "seed": np.arange(4)[3], "guidance": np.float32(2.5)}
     takes = score_audio.generate("rain", **SMALL | numbers)

@@ -76,6 +76,7 @@ def test_a_bed_on_mini_2_is_steady_seamless_and_never_repeats_itself(prompt, cla
 
 
 @pytest.mark.parametrize("seconds", [0.5, 3.3])
+@pytest.mark.download
 def test_a_bed_is_exported_with_loop_points_and_replays(seconds, tmp_path, monkeypatch):
     options = {"model": "mini", "takes": 1, "steps": 3, "seconds": seconds}
     takes = score_audio.generate("rain", loop=True, stereo=True, **options)
@@ -89,6 +90,7 @@ def test_a_bed_is_exported_with_loop_points_and_replays(seconds, tmp_path, monke
         takes.best.export(tmp_path, "flac16")
 
 
+@pytest.mark.download
 def test_a_variation_of_a_bed_is_a_bed_and_an_extension_says_that_it_is_none(tmp_path):
     small = {"takes": 1, "steps": 3}
     bed = score_audio.generate("rain", model="mini", loop=True, stereo=True, seconds=10.51, **small)

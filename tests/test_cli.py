@@ -23,6 +23,8 @@ from score_audio.audio.reading import read_audio
 from score_audio.cli import main
 from score_audio.export.metadata import read_record
 
+pytestmark = pytest.mark.download
+
 
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):

@@ -17,6 +17,8 @@ from score_audio.cli import main
 from score_audio.errors import ScoreError
 from score_audio.ezaudio import text
 
+pytestmark = pytest.mark.download
+
 SHEET = """name,prompt,kind,seconds,variations,lufs,category
 =Bark <b>#1,a dog barking,one-shot,0.3,,-30,ANMLDog
 Rain,rain falling,plain,0.5,2,-3,

@@ -165,6 +165,7 @@ def test_any_name_gives_one_visible_file_in_the_folder(tmp_path_factory, name):
     assert (folder / file).parent == folder and file[0] not in ".-" and len(file.encode()) < 255
 
 
+@pytest.mark.download
 def test_an_edit_of_our_own_file_needs_nothing_retyped(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     small = ["--takes", "2", "--steps", "2", "--out", "out"]
@@ -194,6 +195,7 @@ def test_an_edit_of_our_own_file_needs_nothing_retyped(tmp_path, monkeypatch, ca
     assert "The prompt is empty" in capsys.readouterr().err
 
 
+@pytest.mark.download
 def test_generate_writes_a_handful_of_unrelated_takes(tmp_path):
     small = "generate rain --model mini --seconds 0.5 --steps 6 --takes 10 --out"
     assert main([*small.split(), str(tmp_path)]) == 0

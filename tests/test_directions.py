@@ -95,6 +95,7 @@ def test_references_and_texts_need_no_second_hearing(mini_clap, monkeypatch):
         assert sum(passes) == 1 + 2 * len(clips)
 
 
+@pytest.mark.download
 def test_no_audio_of_a_reference_enters_a_take(tmp_path):
     plain = score_audio.generate("rain falling", **SMALL)
     like = score_audio.generate(
@@ -146,6 +147,7 @@ def test_a_bad_reference_or_guide_is_named(option, tmp_path):
         ({"hits": [0.2], "guide": "a.wav"}, "not both"),
     ],
 )
+@pytest.mark.download
 def test_directions_that_make_no_sense_are_refused(options, message):
     with pytest.raises(ScoreError, match=message):
         score_audio.generate("rain", **SMALL, **options)
@@ -204,6 +206,7 @@ def test_more_like_a_take_adds_near_ones_and_changes_no_other(method):
     assert search(renderer, mixed(judges), plan).key == first.key
 
 
+@pytest.mark.download
 def test_the_command_writes_the_takes_that_were_asked_for_and_they_replay(tmp_path, monkeypatch):
     small = ["--model", "mini", "--seconds", "1", "--steps", "4", "--method", "best-of-n"]
     asked = [

@@ -166,6 +166,7 @@ def test_cancel_does_not_wait_for_a_hub_that_hangs(monkeypatch):
     answered.set()
 
 
+@pytest.mark.transformers5
 def test_an_aqa_model_too_large_for_the_device_is_refused_before_it_is_fetched(hub):
     class Small(Runtime):
         def capacity_bytes(self):

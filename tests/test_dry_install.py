@@ -10,6 +10,8 @@ import pytest
 from packaging.utils import canonicalize_name
 from support.comfy import ROOT
 
+pytestmark = pytest.mark.download
+
 FILE = ROOT / "requirements.txt"
 LINES = [line for line in FILE.read_text().splitlines() if not line.startswith("#")]
 NAMES = "torch", "torchaudio", "numpy", "scipy", "transformers", "huggingface_hub", "safetensors"

@@ -274,6 +274,7 @@ def test_an_edit_of_a_take_says_that_it_replays_only_in_its_workflow(rain, tmp_p
         score_audio.replay(file, tmp_path)
 
 
+@pytest.mark.download
 def test_settings_left_to_the_model_are_those_that_it_edits_with(checkpoint):
     model = load_ezaudio(checkpoint("tiny"), RUNTIME)
 
@@ -288,6 +289,7 @@ def test_settings_left_to_the_model_are_those_that_it_edits_with(checkpoint):
     assert settings_of(Sampling(), Loop(0.2)) == (5, 0.75)
 
 
+@pytest.mark.download
 def test_known_frames_are_a_repeatable_sample_of_the_vaes_posterior(checkpoint):
     prompted = describe(load_ezaudio(checkpoint("tiny"), RUNTIME), "rain", {}).generator
     clip = noise(1, 24_000)

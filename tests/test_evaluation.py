@@ -195,6 +195,7 @@ def test_a_prompts_takes_are_freed_before_the_next(tmp_path, monkeypatch):
     assert counts == [0] * 4 * DESIGN.seeds
 
 
+@pytest.mark.slow
 def test_named_metrics_are_added_to_a_finished_run(tmp_path, cnn14_file):
     prompts, design, sources = ["rain", "a dog"] * 5, Design(DESIGN.plan, seeds=1), []
     with pytest.raises(ScoreError, match="--audio"):
@@ -244,6 +245,7 @@ def test_named_metrics_are_added_to_a_finished_run(tmp_path, cnn14_file):
     assert read_csv(tmp_path / "run/table.csv")[2]["fd"] != cells["fd"]
 
 
+@pytest.mark.download
 def test_a_killed_run_resumes_on_two_processes_with_the_same_table(tmp_path):
     (tmp_path / "prompts.txt").write_text("rain falling\n\na dog barking, twice\nsea waves\n")
     command = ["-m", "score_audio", "evaluate", "prompts.txt", "--model", "mini", "--takes", "4"]

@@ -183,6 +183,7 @@ def test_a_take_is_rebuilt_from_its_file(encoding, mini_model, tmp_path):
     )
 
 
+@pytest.mark.download
 def test_replay_asks_for_its_model_and_checks_it(exported, checkpoint, tmp_path):
     assert str(checkpoint("tiny").parent).encode() not in exported.read_bytes()
     with pytest.raises(ScoreError, match=r"needs the model ezaudio_s3_tiny\.pt"):
@@ -195,6 +196,7 @@ def test_replay_asks_for_its_model_and_checks_it(exported, checkpoint, tmp_path)
     )
 
 
+@pytest.mark.download
 def test_replay_says_what_it_cannot_rebuild(exported, tmp_path):
     with pytest.raises(ScoreError, match="imported audio"):
         score_audio.replay(write(tone(), tmp_path), tmp_path)
@@ -209,6 +211,7 @@ def test_replay_says_what_it_cannot_rebuild(exported, tmp_path):
 
 
 @given(st.lists(st.tuples(st.integers(0, 1700), st.integers(0, 255)), min_size=1, max_size=3))
+@pytest.mark.download
 def test_a_damaged_file_gets_a_message(exported, damage):
     content = bytearray(exported.read_bytes())
     for place, byte in damage:

@@ -87,6 +87,7 @@ def test_a_controlnet_beside_a_model_of_another_size_is_not_called_damaged(check
         _ = model.control
 
 
+@pytest.mark.download
 def test_the_controlnet_steers_with_its_authors_settings_and_replays(
     checkpoint, tmp_path, monkeypatch
 ):
@@ -104,6 +105,7 @@ def test_the_controlnet_steers_with_its_authors_settings_and_replays(
     assert read_audio(again).samples.equal(read_audio(file).samples)
 
 
+@pytest.mark.download
 def test_a_short_controlled_take_is_the_start_of_one_of_ten_seconds(checkpoint):
     model, guide = load_ezaudio(checkpoint("tiny"), RUNTIME), Guide(recording=noise(1))
 
@@ -116,6 +118,7 @@ def test_a_short_controlled_take_is_the_start_of_one_of_ten_seconds(checkpoint):
     assert take(1.5).equal(take(10)[:, :36_000])
 
 
+@pytest.mark.download
 def test_a_controlled_take_of_0_3_0_replays_at_its_own_length(checkpoint, tmp_path):
     file = FIXTURES.with_name("version-3") / "controlled.flac"
     again = score_audio.replay(file, tmp_path, model=checkpoint("tiny"))
@@ -132,6 +135,7 @@ def test_vae_parity(size, checkpoint):
 
 
 @pytest.mark.parametrize("size", SIZES[:1])
+@pytest.mark.download
 def test_sampling_parity(size, tiny):
     want = expected(size)
     with safe_open(FIXTURES / "expected/tiny.safetensors", "pt") as file:
@@ -216,6 +220,7 @@ def test_batch_size_does_not_change_takes(tiny):
     assert not torch.allclose(alone[takes[0]].samples, alone[takes[1]].samples, atol=1e-3)
 
 
+@pytest.mark.download
 def test_avoid_steers_only_guided_takes(tiny):
     def take(avoid, guidance):
         sound = Renderer(describe(tiny, "rain", Sampling(0.5, 2, guidance), avoid), RUNTIME)
@@ -237,6 +242,7 @@ def test_avoid_steers_only_guided_takes(tiny):
     ],
     ids=["empty", "long", "long avoid", "huge"],
 )
+@pytest.mark.download
 def test_unreadable_prompts_are_refused(tiny, prompt, avoid, message):
     with pytest.raises(ScoreError, match=message):
         describe(tiny, prompt, replace(tiny.defaults, steps=1), avoid)

@@ -87,6 +87,7 @@ def test_the_example_method_polishes_the_best_founder(code, monkeypatch):
     assert (len(founders), child.parent) == (4, founders[0])
 
 
+@pytest.mark.download
 def test_the_python_pages_examples_run_in_order(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save(tmp_path / "rain.wav", noise(2, 44_100, channels=2))

@@ -151,6 +151,7 @@ def test_known_clips_are_not_scored_again():
     assert judges[0].scored == 7
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_2000_files(tmp_path, monkeypatch):
     soundfile.write(tmp_path / "0.wav", noise(10, 8000).samples.T, 8000)
     for number in range(1, 2000):

@@ -106,6 +106,7 @@ def test_the_budget_counts_quick_takes(method, mini_model):
     assert 4.5 * 21 < takes.search.nfe == sound.denoiser_calls <= 6 * 21
 
 
+@pytest.mark.download
 def test_quick_is_the_default_and_either_kind_replays(tmp_path, monkeypatch):
     command = ["generate", "rain", "--model", "mini", "--takes", "1", "--seconds", "0.5", "--out"]
     for name, flags, calls in (("quick", [], 45), ("full", ["--schedule", "Full"], 40)):

@@ -29,12 +29,14 @@ VERSION_1 = Path(__file__).parent / "fixtures/version-1"
 VERSION_2 = VERSION_1.with_name("version-2")
 
 
+@pytest.mark.download
 def test_an_exported_take_replays(tmp_path):
     file = VERSION_1 / "take.wav"
     original, again = read_audio(file), read_audio(score_audio.replay(file, tmp_path))
     assert torch.cosine_similarity(original.samples, again.samples) > 0.999
 
 
+@pytest.mark.download
 def test_a_version_2_take_replays_at_its_own_level(tmp_path):
     original = read_audio(VERSION_2 / "take.flac").samples
     again = score_audio.replay(VERSION_2 / "take.flac", tmp_path)
@@ -45,6 +47,7 @@ def test_a_version_2_take_replays_at_its_own_level(tmp_path):
 @pytest.mark.parametrize(
     ("name", "source"), [("edit.flac", "take.flac"), ("ogg-edit.flac", "source.ogg")]
 )
+@pytest.mark.download
 def test_a_version_2_edit_finds_its_source_and_is_said_to_differ(name, source, tmp_path):
     found = read_recorded(VERSION_2 / name)
     again = score_audio.replay(VERSION_2 / name, tmp_path, source=VERSION_2 / source)

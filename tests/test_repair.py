@@ -67,6 +67,7 @@ def filtered(clip, hertz, kind):
 
 @pytest.mark.parametrize("gain", [1, 0.04, 0.005])
 @pytest.mark.parametrize("starts", [[2.1], [2.1, 3.1], [0.2, 1.1, 2.1, 2.95, 3.8]])
+@pytest.mark.download
 def test_sneezes_in_rain(repair, shared_data, gain, starts):
     rain = read_audio(shared_data / "esc10/rain/1-17367-A.ogg")
     sneeze = read_audio(shared_data / "esc10/person_sneeze/1-54505-A.ogg").samples
@@ -79,6 +80,7 @@ def test_sneezes_in_rain(repair, shared_data, gain, starts):
     assert found == pytest.approx(level(rain, (1.5, 2), (2.9, 3.4)), abs=1.5)
 
 
+@pytest.mark.download
 def test_steady_recordings_loud_ones_too(repair, shared_data):
     errors = []
     for file, prompt in esc10(shared_data, slice(20, 26)):
@@ -98,6 +100,7 @@ def test_steady_recordings_loud_ones_too(repair, shared_data):
     st.floats(0.02, 1),
     st.lists(st.tuples(st.floats(2.1, 4.9), st.sampled_from([0, 0.003, 0.2, 0.7])), max_size=2),
 )
+@pytest.mark.download
 def test_no_click_or_bang_beside_a_region_of_any_length_moves_it(repair, decibels, seconds, bursts):
     bed = hiss(10 ** (decibels / 20))
     flawed = with_bursts(bed, [(2.001, 0.9 * seconds), *bursts])
@@ -105,6 +108,7 @@ def test_no_click_or_bang_beside_a_region_of_any_length_moves_it(repair, decibel
     assert found == pytest.approx(decibels, abs=1.5)
 
 
+@pytest.mark.download
 def test_a_patch_is_as_steady_as_its_surroundings_and_follows_their_slope(repair):
     bed = hiss(0.05)
     rising = Clip(bed.samples * torch.logspace(-0.3, 0.3, 5 * RATE), RATE)
@@ -115,6 +119,7 @@ def test_a_patch_is_as_steady_as_its_surroundings_and_follows_their_slope(repair
         )
 
 
+@pytest.mark.download
 def test_a_dropout_in_a_short_loud_sound_is_filled_at_that_sounds_level(repair):
     cry = hiss(0.001)
     cry.samples[:, round(2.2 * RATE) : round(2.8 * RATE)] *= 100
@@ -122,12 +127,14 @@ def test_a_dropout_in_a_short_loud_sound_is_filled_at_that_sounds_level(repair):
     assert level(repair(cry, Replace(2.45, 2.55)), (2.45, 2.55)) == pytest.approx(-20, abs=1.5)
 
 
+@pytest.mark.download
 def test_a_sound_nearby_in_one_channel_of_six_is_left_out(repair):
     recording = hiss(0.03, 6)
     recording.samples[2, round(3.1 * RATE) : 4 * RATE] *= 2.4
     assert level(repair(recording), (2, 2.9)) == pytest.approx([-30.5] * 6, abs=1.5)
 
 
+@pytest.mark.download
 def test_a_passing_gap_or_a_fade_in_does_not_make_a_hole(repair):
     dipped, faded = hiss(0.03), hiss(0.03)
     dipped.samples[:, round(2.9 * RATE) : round(3.05 * RATE)] *= 0.1
@@ -136,6 +143,7 @@ def test_a_passing_gap_or_a_fade_in_does_not_make_a_hole(repair):
     assert level(repair(faded, Replace(0.05, 0.5)), (0.05, 0.5)) == pytest.approx(-30.5, abs=1.5)
 
 
+@pytest.mark.download
 def test_a_repair_follows_a_decay(repair):
     tail = Clip(hiss(0.3).samples * torch.logspace(0, -2, 5 * RATE), RATE)
     repaired = repair(tail)
@@ -143,11 +151,13 @@ def test_a_repair_follows_a_decay(repair):
         assert level(repaired, span) == pytest.approx(level(tail, span), abs=2)
 
 
+@pytest.mark.download
 def test_an_extension_does_not_take_its_level_from_a_last_bang(repair):
     extended = repair(with_bursts(hiss(0.003), [(4.2, 0.5)]), Extend(2))
     assert level(extended, (5, 7)) == pytest.approx(level(extended, (0, 4)), abs=1.5)
 
 
+@pytest.mark.download
 def test_each_channel_keeps_its_own_band_and_level(repair):
     wide, other = hiss(0.05), hiss(0.01, key="other")
     telephone, low = filtered(other, (300, 3400), "bandpass"), filtered(wide, 100, "low").scaled(20)
@@ -164,6 +174,7 @@ def test_each_channel_keeps_its_own_band_and_level(repair):
 @pytest.mark.parametrize(
     ("typed", "rows"), [("2", [1]), ("l, Lfe", [0, 3]), ("Rs;FC", [2, 5]), ("all", range(6))]
 )
+@pytest.mark.download
 def test_only_the_channels_that_are_named_change(repair, typed, rows):
     recording = hiss(0.05, 6)
     repaired = repair(recording, Replace(2, 2.9, channels=typed))
@@ -171,6 +182,7 @@ def test_only_the_channels_that_are_named_change(repair, typed, rows):
 
 
 @pytest.mark.parametrize("room_tone", [0, 0.0005])
+@pytest.mark.download
 def test_a_sound_stands_out_when_that_is_asked_for(repair, room_tone):
     lone = F.pad(noise(0.5, RATE).samples, (round(2.2 * RATE), round(2.3 * RATE)))
     recording = Clip(0.3 * lone + hiss(room_tone).samples, RATE)
@@ -180,6 +192,7 @@ def test_a_sound_stands_out_when_that_is_asked_for(repair, room_tone):
     assert level(asked, (2, 2.9)) == pytest.approx(-33, abs=0.1)
 
 
+@pytest.mark.download
 def test_on_a_silent_timeline_a_level_must_be_given(repair):
     placed = repair(hiss(0, 6), Replace(2, 2.9, level=-30))
     assert level(placed, (2, 2.9)) == pytest.approx([-30, -30, -30, -np.inf, -30, -30], abs=0.1)

@@ -48,6 +48,7 @@ def test_skipping_the_padding_changes_no_score(audiobox, untouched_audiobox, sam
 
 
 @pytest.mark.parametrize("name", ["audiobox", "mini_clap"])
+@pytest.mark.download
 def test_a_score_is_the_same_alone_in_a_batch_and_again(name, request, monkeypatch):
     judge, long = request.getfixturevalue(name), noise(25, 44_100, channels=2)
     (alone,) = scores(judge, [long])
@@ -64,6 +65,7 @@ def test_a_long_clip_is_the_weighted_mean_of_its_windows(mini_clap):
     assert whole == pytest.approx(0.8 * head + 0.2 * tail, abs=1e-6)
 
 
+@pytest.mark.download
 def test_judges_leave_the_global_generators_alone():
     def states():
         return torch.get_rng_state().tolist(), pickle.dumps(np.random.get_state())  # noqa: NPY002

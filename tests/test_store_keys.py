@@ -46,6 +46,7 @@ def test_changed_weights_or_rules_are_judged_anew(monkeypatch):
     assert (scored(), sound.source.calls) == (4, 4 * 40)
 
 
+@pytest.mark.download
 def test_a_change_anywhere_in_the_weights_gives_other_takes_and_scores(tmp_path, mini_clap):
     """The fingerprints, which released files hold, see only the start of each tensor."""
 

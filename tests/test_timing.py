@@ -138,6 +138,7 @@ def test_a_lasting_sound_is_shaped_to_a_swell(take):
     assert after > max(0.75, before + 0.2)
 
 
+@pytest.mark.download
 def test_the_barks_of_mini_2_land_on_the_hits_and_replay(tmp_path, monkeypatch):
     takes = score_audio.generate("a dog barking", hits=HITS, **SMALL)
     clip = read_audio(file := takes.best.export(tmp_path))
@@ -147,6 +148,7 @@ def test_the_barks_of_mini_2_land_on_the_hits_and_replay(tmp_path, monkeypatch):
     assert read_audio(score_audio.replay(file, tmp_path / "again")).samples.equal(clip.samples)
 
 
+@pytest.mark.download
 def test_a_take_follows_a_recording_and_replays_with_that_one_alone(tmp_path, monkeypatch):
     guide = save(
         tmp_path / "voice.flac", knocks([0.2, 0.9], 1.3, channels=2, floor=0.01).scaled(0.1)
