@@ -9,6 +9,8 @@ from support.toys import RUNTIME, noise, tone
 from score_audio.errors import ScoreError
 from score_audio.rewards.aqa import Aqa
 
+pytestmark = pytest.mark.transformers5
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

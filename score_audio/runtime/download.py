@@ -103,7 +103,7 @@ def download(
 def _described(repo: str, folder: Path, names: Sequence[str]) -> Iterator[_File]:
     for name in names:
         url = huggingface_hub.hf_hub_url(repo, name, revision=folder.name)
-        found = huggingface_hub.get_hf_file_metadata(url)
+        found = huggingface_hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
         if found.size is None:
             raise ValueError(f"the hub gave no size for {name}")
         yield _File(url, found.size, found.etag or "", folder / name)
