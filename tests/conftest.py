@@ -1,8 +1,10 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import hypothesis
 import pytest
+from packaging.version import Version
 from support.checkpoints import make_checkpoint
 from support.comfy import HOST, NEWEST_FRONTEND, start_comfy
 from support.needs import missing
@@ -13,6 +15,7 @@ hypothesis.settings.load_profile("quick")
 
 
 LONGEST_FIRST = ("browser", "test_right_take", "host", "test_mini", "test_rewards")
+TRANSFORMERS = Version(version("transformers"))
 DOWNLOADED = {"mini_model", "clap", "audiobox"}  # fixtures that need a model from the hub
 
 
@@ -31,6 +34,8 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(group(item), len(places)))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
+        if item.get_closest_marker("transformers5") and Version("5") > TRANSFORMERS:
+            item.add_marker(pytest.mark.skip(reason="AQA needs transformers 5"))
         if DOWNLOADED.intersection(item.fixturenames):
             item.add_marker(pytest.mark.download)
 
