@@ -7,7 +7,7 @@ takes.best.export("out")
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 if TYPE_CHECKING:
     from .api.calls import cues, edit, generate, levels, rank, replay, unload

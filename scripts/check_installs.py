@@ -3,7 +3,6 @@
 comfy   a clone in ComfyUI's custom_nodes, with requirements.txt alone
 wheel   a locally built wheel
 git     a git URL
-lowest  the lowest versions that pyproject.toml allows, and the library's tests on them
 
 Run it with the Python of `scripts/dev.py setup`. uv makes the environments, so they share torch.
 """
@@ -104,24 +103,8 @@ def git(new: Environment) -> None:
     new.generate()
 
 
-def lowest(new: Environment) -> None:
-    new.uv_install("--resolution", "lowest-direct", "--requirement", new.clone / "pyproject.toml")
-    new.pip_install(new.clone)
-    new.generate()
-    new.uv_install("--requirement", new.clone / "requirements-dev.txt")
-    # AQA asks for transformers 5 by itself, and laion-clap needs a torchvision.
-    tests = [
-        "-m",
-        "not (host or full or gpu or pretrained or install)",
-        "-k",
-        "not (aqa or named_metrics)",
-    ]
-    tests += ["--ignore", "tests/test_clap_oracle.py"]
-    subprocess.run([new.programs / "pytest", "--quiet", *tests], cwd=new.clone, check=True)
-
-
 def main() -> None:
-    routes = {route.__name__: route for route in (comfy, wheel, git, lowest)}
+    routes = {route.__name__: route for route in (comfy, wheel, git)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -9,7 +9,7 @@ root=$(cd "$1" && pwd)
 micromamba create -y -q -p "$root/python" --platform win-64 -c conda-forge python=3.13
 # Wine 8 lacks functions that _wmi and shutil call, and the library that gives Rust its random bytes.
 rm "$root/python/DLLs/_wmi.pyd"
-printf 'import _winapi\ndel _winapi.CopyFile2\n' >"$root/python/Lib/sitecustomize.py"
+sed -i 's/hasattr(_winapi, "CopyFile2")/False/' "$root/python/Lib/shutil.py"
 printf 'LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n' >"$root/random.def"
 x86_64-w64-mingw32-as /dev/null -o "$root/empty.o"
 x86_64-w64-mingw32-ld --dll -e 0 -o "$root/python/bcryptprimitives.dll" "$root/empty.o" "$root/random.def"

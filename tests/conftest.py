@@ -28,6 +28,8 @@ def pytest_collection_modifyitems(items):
 
     def group(item):
         shared = (name for name in ("browser", "host") if item.get_closest_marker(name))
+        if item.get_closest_marker("field"):  # laion-clap takes as long as all the others
+            return f"field {'with_laion' in item.fixturenames}"
         return next(shared, item.path.stem)
 
     places = {name: place for place, name in enumerate(LONGEST_FIRST)}

@@ -60,7 +60,7 @@ def files(tmp_path_factory, shared_data):
 @pytest.fixture(scope="module")
 def with_laion(tmp_path_factory, files):
     folder = tmp_path_factory.mktemp("laion")
-    run = environment(folder, "laion-clap", "torch", "torchaudio", "torchvision")
+    run = environment(folder, "laion-clap", "torch", "torchaudio", "torchvision", "numba>=0.61")
     yield folder, lambda *checkpoints: run(checkpoints=checkpoints, files=files, prompts=PROMPTS)
     shutil.rmtree(folder)  # gigabytes
 

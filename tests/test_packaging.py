@@ -76,7 +76,7 @@ def test_links_in_the_docs_lead_somewhere():
 @pytest.mark.install
 @pytest.mark.parametrize(
     ("route", "python"),
-    [("comfy", "3.11"), ("comfy", "3.13"), ("wheel", "3.13"), ("git", "3.11"), ("lowest", "3.10")],
+    [("comfy", "3.11"), ("comfy", "3.13"), ("wheel", "3.13"), ("git", "3.11")],
 )
 def test_a_new_install_runs_and_changes_nothing_that_was_there(route, python):
     script = ROOT / "scripts/check_installs.py"

@@ -84,7 +84,12 @@ def deliver(
         tell(f"{keyed[key].cue.name}: {receipt.error or ', '.join(receipt.files)}")
         maker.runtime.progress("Cues", done + 1, len(mine))
     made = {keyed[key].cue.name for key in pending}
-    delivered = processes.agree(lambda: _report(orders.path.stem, keyed, made, receipts))
+    processes.agree(lambda: None)  # until the slowest has finished
+    entries = [_entry(order, receipts.read(key)) for key, order in keyed.items()]
+    delivered = _delivered(entries, made, folder)
+    if processes.leads:
+        write_keeping_old(delivered.report, report_csv(entries))
+        write_keeping_old(delivered.page, listening_page(orders.path.stem, entries))
     notes = [*dict.fromkeys(store_remarks), *delivered.notes]
     return replace(delivered, failed=delivered.failed | errors, notes=notes)
 
@@ -128,15 +133,13 @@ def _measured(path: Path) -> dict[str, Any]:
     }
 
 
-def _report(title: str, keyed: dict[str, Order], made: set[str], receipts: Receipts) -> Delivered:
-    def entry(key: str, order: Order) -> Entry:
-        form, delivery = order.request.form, order.delivery
-        about = form.kind if form else PLAIN, delivery.category, order.request.plan.seed
-        return Entry(order.cue.name, order.cue.prompt, *about, delivery.lufs, receipts.read(key))
+def _entry(order: Order, receipt: Receipt) -> Entry:
+    form, delivery = order.request.form, order.delivery
+    about = form.kind if form else PLAIN, delivery.category, order.request.plan.seed
+    return Entry(order.cue.name, order.cue.prompt, *about, delivery.lufs, receipt)
 
-    entries, folder = [entry(*item) for item in keyed.items()], receipts.folder
-    write_keeping_old(report := folder / "report.csv", report_csv(entries))
-    write_keeping_old(page := folder / "listen.html", listening_page(title, entries))
+
+def _delivered(entries: Sequence[Entry], made: set[str], folder: Path) -> Delivered:
     failed = {each.name: each.receipt.error for each in entries if each.receipt.error}
     notes = [f"{each.name}: {note}" for each in entries for note in each.receipt.notes]
     for each in entries:
@@ -147,7 +150,7 @@ def _report(title: str, keyed: dict[str, Order], made: set[str], receipts: Recei
         [each.name for each in entries if each.name in made and each.name not in failed],
         failed,
         notes,
-        report,
-        page,
+        folder / "report.csv",
+        folder / "listen.html",
         searches[-1] if searches else None,
     )

@@ -63,7 +63,7 @@ class Term:
             return scores
         if isinstance(self.statistics, Statistics):
             return (scores - self.statistics.mean) / self.statistics.std
-        spread = first.std()
+        spread = float(first.std())
         if known := self.judge.spreads.get(self.axis):
             pooled = np.average([spread**2, known**2], weights=[len(first), _KNOWN_TAKES]) ** 0.5
             spread = max(pooled, _LEAST_OF_KNOWN * known)

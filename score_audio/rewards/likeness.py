@@ -84,4 +84,5 @@ def _without_room(clip: Clip) -> Clip:
     is_sounding = contour.contour_of(mono) > from_decibels(_ROOM_DB) ** contour.EXPONENT
     kept = ndimage.maximum_filter1d(is_sounding, 2 * contour.frames(_KEPT_AROUND_SECONDS) + 1)
     edges = (np.arange(len(kept) + 1) * frames) // len(kept)
-    return Clip(mono.samples[:, np.repeat(kept, np.diff(edges))], clip.sample_rate)
+    is_kept = torch.from_numpy(np.repeat(kept, np.diff(edges)))
+    return Clip(mono.samples[:, is_kept], clip.sample_rate)

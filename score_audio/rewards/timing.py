@@ -68,7 +68,7 @@ def _landing(levels: Curve, guide: Guide) -> float:
         bell = np.exp(-(((near - hit) / reach) ** 2) / 2)
         nearness[near] = np.maximum(nearness[near], bell)
         landed.append((bell * starts[near]).max())
-    on_time = (nearness * climbs**2).sum() / max((climbs**2).sum(), 1e-12)
+    on_time = (nearness * climbs**2).sum() / max(float((climbs**2).sum()), 1e-12)
     rests = levels[guide.curve(len(levels)) <= np.float32(REST)]
     quiet = 1 - (rests.mean() if len(rests) else 0)
     return float(np.mean(landed) * (on_time + quiet) / 2)

@@ -4,8 +4,8 @@ They meet in torch's key-value store. A process group would need gloo, which han
 """
 
 import itertools
+import json
 import os
-import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -44,7 +44,10 @@ class Processes:
         return f"cuda:{int(os.environ.get('LOCAL_RANK', self.rank)) % torch.cuda.device_count()}"
 
     def agree(self, decide: Callable[[], Value]) -> Value:
-        """Wait for all, then let the leader decide for all. Its refusal is everyone's."""
+        """Wait for all, then let the leader decide for all. Its refusal is everyone's.
+
+        The decision travels as JSON, since anyone who reaches the store's port can write to it.
+        """
         if self.count == 1:
             return decide()
         meeting = next(self._meetings)
@@ -54,9 +57,9 @@ class Processes:
                 outcome: tuple[Any, tuple[str, ...] | None] = decide(), None
             except ScoreError as error:
                 outcome = None, error.args
-            self.store.set(f"{meeting} outcome", pickle.dumps(outcome))
+            self.store.set(f"{meeting} outcome", json.dumps(outcome))
         self._wait_for([f"{meeting} outcome"])
-        value, refusal = pickle.loads(self.store.get(f"{meeting} outcome"))
+        value, refusal = json.loads(self.store.get(f"{meeting} outcome"))
         self._gather(f"{meeting} heard")  # the leader may hold the store, so it leaves last
         if refusal:
             raise ScoreError(*refusal)
