@@ -19,7 +19,7 @@ cat >"$root/wine" <<SCRIPT
 #!/usr/bin/env bash
 set -o pipefail
 export USER='Zoë Müller' LC_ALL=C.UTF-8 KMP_AFFINITY=disabled
-export WINEPREFIX='$root/prefix' WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree=;mshtml='
+export WINEPREFIX='$root/prefix' WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree=;mshtml=;winedbg.exe='
 export WINEPATH='Z:$root/python;Z:$root/python/Library/bin'
 : | wine "\$@" 2>&1 | cat
 SCRIPT

@@ -120,7 +120,7 @@ def test_a_file_that_is_held_open_is_replaced_or_named(write, tmp_path):
     with report.open("rb"):
         assert write_keeping_old(report, b"old") is None
         if LOCKS_OPEN_FILES:
-            with pytest.raises(ScoreError, match=r"replace \S*report\.csv: .*Close it"):
+            with pytest.raises(ScoreError, match=r"replace .*report\.csv: .*Close it"):
                 write(report, b"new")
             assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
     write(report, b"new")

@@ -12,7 +12,7 @@ from ..errors import ScoreError
 from ..rewards.composite import Reward
 from ..rewards.judge import Brief
 from ..rewards.jury import Jury, Subject, file_subject
-from ..runtime.keys import dated, digest
+from ..runtime.keys import dated, digest, real_path
 from ..runtime.store import Store
 from ..settings import MAX_CLIPS, check_prompt
 from .media import OwnAudio, OwnFile
@@ -36,13 +36,13 @@ def find_files(paths: Sequence[Path], skip: Skip) -> list[Path]:
         if path.is_dir():
             for file in files_in(path):
                 if is_audio(file):
-                    found.setdefault(file.resolve(), file)
+                    found.setdefault(real_path(file), file)
                 else:
                     skip(f"{file} is not named as an audio or video file.")
         else:
             if list(paths) == [path] or not path.exists():
                 read_origin(path)
-            found.setdefault(path.resolve(), path)
+            found.setdefault(real_path(path), path)
     if not found:
         raise ScoreError(f"There is no audio or video file in {paths[0]}.")
     return list(found.values())

@@ -18,7 +18,7 @@ from ..rewards.flaws import QUALITY_AXES
 from ..rewards.jury import Verdict
 from ..rewards.matching import LEAST_MATCH, weak_matches
 from ..rewards.mix import Mix
-from ..runtime.keys import digest
+from ..runtime.keys import digest, real_path
 from ..settings import Plan
 from .media import OwnAudio, StoredTakes
 from .take import Scored, TakeId
@@ -110,7 +110,7 @@ class Ranking:
         path = Path(given).expanduser()
         named = (take for take in self.usable if Path(str(take.id)).name == path.name)
         return next(
-            (take for take in named if Path(str(take.id)).resolve() == path.resolve()), None
+            (take for take in named if real_path(Path(str(take.id))) == real_path(path)), None
         )
 
     def no_such(self, given: str) -> ScoreError:
