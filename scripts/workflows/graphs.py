@@ -65,7 +65,7 @@ def _mix(ends: list[Node], by_rank: bool = False) -> list[Node]:
 
 def _listen(takes: tuple[Node, int]) -> tuple[Group, Group]:
     audition = Node("SCORE_AuditionTakes", 640, wires={"takes": takes})
-    export = Node("SCORE_ExportTakes", 570, {}, {"takes": (audition, 2)}, MUTED)
+    export = Node("SCORE_ExportTakes", 540, {}, {"takes": (audition, 2)}, MUTED)
     return (
         Group("Listen and pick", "#3f8f6b", [audition]),
         Group("Settings for Save", "#6b6b6b", [export], narrower=380),
