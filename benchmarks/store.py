@@ -23,6 +23,7 @@ from score_audio.search.driver import search
 from score_audio.search.rendering import Renderer
 from score_audio.settings import Plan, Sampling
 from score_audio.takes import history
+from score_audio.takes.picks import mark_picked
 from score_audio.takes.ranking import Ranking
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -67,10 +68,12 @@ def main() -> None:
         keys = [run_search(store, number).key for number in range(count)]
         print(f"{len(store.keys(AUDIO))} takes in {store.size / 1e9:.1f} GB\n")
         print("| | median | slowest |\n|---|---|---|")
+        report("pick a take", lambda n: mark_picked(store, keys[n], "0:0"), count)
         half = min(count // 2, 20)  # each is read for the first time
         report("open the store", lambda _: Store(Path(folder)).begin(), half)
         report("recall a search and its best audio", lambda n: recall(store, keys[n]), half)
         report("run a stored search again", lambda n: run_search(store, half + n), half)
+        report("unpick a take", lambda n: mark_picked(store, keys[n], "0:0", False), half)
         report("list all searches", lambda _: history.past_searches(store), 3)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -87,6 +88,22 @@ def test_every_page_of_the_index_in_turn(original, filling, tmp_path):
     for page in range(pages):
         overwrite((damaged := copy_of(folder, tmp_path)) / INDEX, page * PAGE, filling)
         check(damaged, picks, clears_first=(page + filling[0]) % 2)
+
+
+def test_a_flipped_bit_wherever_the_index_names_a_pick_or_its_tables(original, tmp_path):
+    folder, picks = original
+    content, rng = (folder / INDEX).read_bytes(), random.Random(0)
+    near = [at.start() + step for at in re.finditer(b"pick", content) for step in range(-24, 4)]
+    schema = range(content.index(b"CREATE "), PAGE)
+    for at in rng.sample(near, 40) + rng.sample(schema, 15):
+        flipped = bytes([content[at] ^ 1 << rng.choice([0, 7])])
+        overwrite((damaged := copy_of(folder, tmp_path)) / INDEX, at, flipped)
+        with closing(Store(damaged)) as store:
+            store.clear()
+        shutil.rmtree(damaged / "tensors")
+        with closing(Store(damaged)) as store:
+            assert {pick: audio_of(store, pick) for pick in picks} == picks, at
+            assert {pick.take for pick in picks} <= {key.item for key in store.keys(PICK)}, at
 
 
 def flip_a_bit(file):
@@ -178,12 +195,24 @@ def test_a_store_of_version_1_opens_whole_and_its_picks_are_then_safe(tmp_path):
     released_picks(Store(folder))
 
 
-def test_what_may_be_the_only_copy_of_a_pick_is_kept(tmp_path):
-    os.truncate((folder := copy_of(RELEASED / "store", tmp_path)) / INDEX, 0)
-    (store := Store(folder)).clear()
-    (aside,) = store.set_aside
-    assert f"keep {aside}" in store.remark
-    assert len(list(aside.rglob("*.safetensors"))) == len(list(RELEASED.rglob("*.safetensors")))
+def test_every_page_of_a_store_without_copies_leaves_all_its_audio(tmp_path):
+    def contents(folder):
+        return {file.read_bytes() for file in folder.rglob("*.safetensors")}
+
+    pages, rebuilt = (RELEASED / "store" / INDEX).stat().st_size // PAGE, 0
+    for page in range(pages):
+        overwrite(
+            (folder := copy_of(RELEASED / "store", tmp_path)) / INDEX, page * PAGE, bytes(PAGE)
+        )
+        with closing(Store(folder)) as store:
+            store.clear()
+            if store.set_aside:
+                assert f"keep {store.set_aside[0]}" in store.remark
+                assert contents(store.set_aside[0]) == contents(RELEASED)
+                rebuilt += 1
+            else:
+                assert len(store.keys(PICK)) == 2
+    assert rebuilt > pages / 2
 
 
 HOLDER = """

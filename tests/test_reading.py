@@ -175,6 +175,12 @@ def test_any_lost_page_of_an_ogg_is_refused_at_its_time(codec, tmp_path):
             read_audio(file)
 
 
+@pytest.mark.parametrize("codec", ["libvorbis", "libopus", "flac"])
+def test_an_ogg_that_starts_late_is_not_called_damaged(codec, plain, tmp_path):
+    file = ffmpeg.convert(plain, tmp_path / "a.ogg", "-c:a", codec, "-output_ts_offset", "100")
+    assert read_audio(file).seconds == pytest.approx(3, abs=0.03)
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
 def test_a_title_in_a_western_code_page_is_read_and_exported(encoding, tmp_path):
     title = chunk(b"INAM", "Café \u2013 pluie\0".encode(encoding))

@@ -72,16 +72,19 @@ def exported(file, encoding):
     return next(writer.export(takes, takes.usable, file.parent / "out", Delivery(encoding)))
 
 
-@pytest.mark.parametrize("encoding", ["flac16", "wav16"])
-def test_a_workflow_in_the_users_own_file_is_not_passed_on(encoding, tmp_path):
+@pytest.mark.parametrize("encoding", ["auto", "flac16", "wav16"])
+@pytest.mark.parametrize("suffix", ["flac", "wav", "aiff"])
+def test_a_workflow_in_the_users_own_file_is_not_passed_on(suffix, encoding, tmp_path):
     graph = json.dumps({"1": {"class_type": "Note", "inputs": {"text": PRIVATE}}})
-    tags = {"prompt": graph, "workflow": json.dumps({"last_node_id": 1, "nodes": [PRIVATE]})}
-    tags |= {"comment": json.dumps({"prompt": graph}), "artist": "Me"}  # as video packs write it
+    workflow = json.dumps({"state": {"lastNodeId": 1}, "nodes": [PRIVATE]})
+    tags = {"prompt": graph, "workflow": workflow, "title": "Mine"}
+    tags["comment"] = json.dumps({"prompt": graph})  # as video packs write it
     options = [part for name, text in tags.items() for part in ("-metadata", f"{name}={text}")]
-    file = ffmpeg.convert(save(tmp_path / "a.wav", noise()), tmp_path / "a.flac", *options)
-    assert holding(tmp_path, PRIVATE) == ["a.flac"]
-    assert read_origin(exported(file, encoding)).tags["artist"] == "Me"
-    assert holding(tmp_path, PRIVATE) == ["a.flac"]
+    options += ["-write_id3v2", "1"] * (suffix == "aiff")
+    file = ffmpeg.convert(save(tmp_path / "plain.wav", noise()), tmp_path / f"a.{suffix}", *options)
+    assert holding(tmp_path, PRIVATE) == [file.name]
+    assert read_origin(exported(file, encoding)).tags["title"] == "Mine"
+    assert holding(tmp_path, PRIVATE) == [file.name]
 
 
 def test_the_scores_in_a_description_of_0_3_0_are_not_passed_on(tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +23,7 @@ if int(av.__version__.split(".")[0]) < 19:
     _ANY_TAGS = {"metadata_errors": "surrogateescape"}
 MAX_CHANNELS = 64  # that FFmpeg converts
 _LOST_SECONDS, _LOST_SECONDS_IN_VIDEO = 0.02, 0.25
-_OGG_PAGE_NUMBER = 18  # its place in a page's header
+_OGG_PAGE = struct.Struct("<14xII")  # a header, up to its stream's serial and its page number
 
 
 @contextmanager
@@ -85,6 +86,8 @@ def _without_gaps(path: Path, stream: Any, checksum: Any) -> Iterator[av.AudioFr
         for frame in frames:
             lead = start if frame.time is None else frame.time - seconds
             jumps = lead is not None and start is not None and lead - start > most_lost
+            if kind == "ogg" and hole is None:  # one that starts late has a jump, but no loss
+                jumps = False
             if jumps or spoiled > (0 if seconds else 1):
                 raise ScoreError(damaged.format(path, hole or seconds))
             seconds, spoiled, start = seconds + frame.samples / frame.sample_rate, 0, lead
@@ -105,21 +108,22 @@ def _packets(path: Path, stream: Any) -> Iterator[tuple[av.Packet, bool]]:
     with path.open("rb") as file:
         kind, end = file.read(4), _end_of_audio(file)
         pcm = kind == b"RIFX" and re.fullmatch(r"pcm_.(\d+)le", stream.codec_context.name)
-        page = None
+        pages: dict[int, int] = {}  # the latest number, by serial
         for packet in stream.container.demux(stream):
             if (packet.pos or 0) >= end:
                 continue
-            last_page = page
+            skips_a_page = False
             if kind == b"OggS" and packet.pos:
-                file.seek(packet.pos + _OGG_PAGE_NUMBER)
-                page = int.from_bytes(file.read(4), "little")
+                file.seek(packet.pos)
+                serial, page = _OGG_PAGE.unpack(file.read(_OGG_PAGE.size))
+                skips_a_page, pages[serial] = page > pages.get(serial, page) + 1, page
             if packet.size and (pcm or is_ogg_vorbis(stream)):
                 width = int(pcm[1]) // 8 if pcm else 1
                 content = np.frombuffer(packet, np.uint8)[: packet.size // width * width]
                 plain = av.Packet(content.reshape(-1, width)[:, ::-1].tobytes())
                 plain.stream, plain.time_base, plain.pts = stream, stream.time_base, packet.pts
                 packet = plain
-            yield packet, bool(page and last_page and page > last_page + 1)
+            yield packet, skips_a_page
 
 
 def is_ogg_vorbis(stream: Any) -> bool:

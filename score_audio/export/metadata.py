@@ -1,6 +1,7 @@
 """The chunks of an exported file: a take's own, or the user's with the take record added."""
 
 import html
+import io
 import json
 import re
 import struct
@@ -20,7 +21,7 @@ Record = dict[str, Any]
 Tags = Mapping[str, str]  # for a FLAC alone, such as the host's workflow
 
 _OUR_ELEMENT = re.compile(rb"<SCORE_TAKE>([^<]*)</SCORE_TAKE>")
-_HOST_GRAPH = re.compile(r'"(class_type|last_node_id)\\*"\s*:')
+_HOST_GRAPH = re.compile(r'"(class_type|last_node_id|lastNodeId|widgets_values)\\*"\s*:')
 _SCORES = r" \[[^][]+ -?\d+\.\d{3}\]"
 _DESCRIPTION_BYTES = 256  # at the start of bext
 _MAX_RECORD_BYTES = 2**20
@@ -52,6 +53,7 @@ def of_a_recording(
     kept = [chunk for chunk in origin.chunks if chunk[0] != b"fmt "]
     if not origin.encoding.startswith(container):
         kept = []
+    kept = list(filter(None, map(_without_workflow, kept)))
     tags = {k: v for k, v in origin.tags.items() if k not in _CONTAINER_TAGS and _is_passed_on(v)}
     if record_in(origin):
         kept, tags = _without_scores(kept, tags)
@@ -87,6 +89,20 @@ def _value_of(entry: bytes) -> str:
 def _is_passed_on(tag: str) -> bool:
     """An earlier record is replaced. ComfyUI's own nodes put the whole workflow into a tag."""
     return not _parsed(tag) and not _HOST_GRAPH.search(tag)
+
+
+def _without_workflow(chunk: Chunk) -> Chunk | None:
+    """None if the chunk cannot be kept. A FLAC's comments are sifted one by one later."""
+    name, content = chunk
+    if name == chunks.VORBIS_COMMENT or not _HOST_GRAPH.search(content.decode("latin-1")):
+        return chunk
+    if name == b"bext":
+        return name, bytes(_DESCRIPTION_BYTES) + content[_DESCRIPTION_BYTES:]
+    if name != b"LIST":
+        return None
+    file = io.BytesIO(b"RIFF" + bytes(4) + content)  # a list is laid out as a whole file is
+    parts = [(place.name, place.read(file)) for place in chunks.places(file)]
+    return _list(content[:4], [part for part in parts if _without_workflow(part)])
 
 
 def _without_scores(kept: list[Chunk], tags: Tags) -> tuple[list[Chunk], dict[str, str]]:
@@ -214,8 +230,12 @@ def _bext(texts: list[str], timecode: int) -> Chunk:
 
 def _info(tags: Tags) -> list[Chunk]:
     texts = {name: tags[key].encode() + b"\0" for name, key in _INFO.items() if key in tags}
-    parts = (n + struct.pack("<I", len(t)) + t + bytes(len(t) % 2) for n, t in texts.items())
-    return [(b"LIST", b"INFO" + b"".join(parts))] if texts else []
+    return [_list(b"INFO", texts.items())] if texts else []
+
+
+def _list(kind: bytes, parts: Iterable[Chunk]) -> Chunk:
+    sized = (name + struct.pack("<I", len(c)) + c + bytes(len(c) % 2) for name, c in parts)
+    return b"LIST", kind + b"".join(sized)
 
 
 def _entries(tags: dict[str, str]) -> list[bytes]:

@@ -52,6 +52,11 @@ class NewerFormat(sqlite3.Error):
     pass
 
 
+def is_consistent(index: sqlite3.Connection) -> bool:
+    """It reads the whole index, and so finds damage that no query has met."""
+    return index.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+
+
 class Database:
     """Raises what SQLite and the file system raise. Without a folder, it ends with its process."""
 
@@ -71,7 +76,7 @@ class Database:
             self._prepare(anew)
             self._index = (folder / INDEX).stat() if folder else None
             self.begin()
-        except (sqlite3.Error, OSError):
+        except Exception:
             self.close()
             raise
 
@@ -101,7 +106,8 @@ class Database:
 
     def _has_files(self) -> bool:
         folder = self.folder
-        return folder is not None and any(any(folder.glob(f"{n}/*")) for n in (TENSORS, PICKS))
+        patterns = f"{TENSORS}/*", f"{PICKS}/*.entry"
+        return folder is not None and any(any(folder.glob(each)) for each in patterns)
 
     @property
     def is_in_place(self) -> bool:
@@ -148,7 +154,10 @@ class Database:
     def keys(self, kind: str | None = None) -> list[Key]:
         query, values = "SELECT shelf, item, kind FROM entries", [kind] if kind else []
         rows = self._sql.execute(query + " WHERE kind = ?" * len(values), values)
-        return list(map(Key._make, rows))
+        keys = list(map(Key._make, rows))
+        if not all(isinstance(part, str) for key in keys for part in key):
+            raise sqlite3.DatabaseError("a key is not text")
+        return keys
 
     def read(self, key: Key) -> Kept | None:
         """None if it is absent or damaged."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from .database import Database
+from .database import Database, is_consistent
 from .entries import AUDIO, LATENT, NEEDS, PICK, SEARCH, Kept, Key
 from .pick_copies import PickCopies
 
@@ -69,26 +69,43 @@ class GuardedDatabase(Database):
 
     def remove(self, key: Key) -> None:
         with self._writing():
+            behind = self._behind_picks(key.shelf) if key.kind == PICK else set()
             super().remove(key)
             if key.kind == PICK:
                 self.copies.file_of(key).unlink(missing_ok=True)
-                self.mend()
+                self._remove_copies(behind - self._behind_picks())
+
+    def _remove_copies(self, keys: Collection[Key]) -> None:
+        for key in keys:
+            with suppress(OSError):  # being read on Windows; `mend` gets it
+                self.copies.file_of(key).unlink()
 
     def mend(self, thoroughly: bool = False) -> None:
         """Bring back what either side lacks. A thorough look also reads all that they have."""
         with self._writing():
-            files = self.copies.files()
-            strays = files - set(map(self.copies.file_of, self._behind_picks()))
-            stray_keys = set(filter(None, map(self.copies.key_in, strays)))
-            for key in stray_keys:
-                if not super().has(key):
-                    self._restore(key)
-            behind = self._behind_picks()
+            files, behind = self.copies.files(), self._behind_picks()
+            if unlisted := files - set(map(self.copies.file_of, behind)):
+                if not is_consistent(self._sql):  # or a flipped bit could pass for an unpicking
+                    raise sqlite3.DatabaseError("its index disagrees with itself")
+                strays = set(filter(None, map(self.copies.key_in, unlisted)))
+                for key in strays:
+                    if not super().has(key):
+                        self._restore(key)
+                behind = self._behind_picks()
+                self._remove_copies(strays - behind)
             self._match([k for k in behind if thoroughly or self.copies.file_of(k) not in files])
-            for key in stray_keys - behind:
-                with suppress(OSError):  # being read on Windows; the next look gets it
-                    self.copies.file_of(key).unlink()
-            self.copies.folder.mkdir(exist_ok=True)  # which says that every pick has its copy
+            if not self.copies.marker.exists():
+                self.copies.folder.mkdir(exist_ok=True)
+                self.copies.marker.touch()
+
+    def adopt_takes(self, picks: Collection[Key]) -> None:
+        """List these picks again, and those files of their takes whose rows were lost."""
+        for pick in picks:
+            found = {pick: b"{}"}
+            for key in (pick._replace(kind=AUDIO), pick._replace(kind=LATENT)):
+                if not self.has(key) and self.file_of(key).exists():
+                    found[key] = self.file_of(key).read_bytes()
+            self.write(found)
 
     def _clear(self, picks_too: bool) -> None:
         if not picks_too:
@@ -97,6 +114,8 @@ class GuardedDatabase(Database):
         elif self.copies.folder.exists():
             shutil.rmtree(self.copies.folder)
         super()._clear(picks_too)
+        with suppress(OSError):
+            self.mend()
 
 
 def _may_be_behind_a_pick(key: Key) -> bool:

@@ -23,6 +23,7 @@ _LONGEST_HEADER = 2**16
 class PickCopies:
     def __init__(self, store: Path) -> None:
         self.folder = store / PICKS
+        self.marker = self.folder / "complete"  # once every pick of the store has been copied
 
     def file_of(self, key: Key) -> Path:
         return self.folder / f"{digest(key)}.entry"

@@ -16,7 +16,7 @@ from .database import Database
 from .entries import NEEDS, PICK, SEARCH, Kept, Key
 from .guarded import GuardedDatabase
 from .pick_copies import PickCopies
-from .rebuilding import is_damage, rebuilt, set_aside
+from .rebuilding import FAULTS, is_damage, rebuilt, set_aside
 from .running import marked_as_running, running_shelves
 
 Result = TypeVar("Result")
@@ -69,7 +69,7 @@ class Store:
         with self._lock:
             try:
                 self._connect(self.folder)
-            except (sqlite3.Error, OSError) as error:
+            except FAULTS as error:
                 self._recover(error)
 
     def _connect(self, folder: Path) -> None:
@@ -102,7 +102,7 @@ class Store:
             self._disk = rebuilt(self.folder)
             self._connect(self.folder)
             picks = len(self._disk.keys(PICK))
-        except (sqlite3.Error, OSError) as second:
+        except FAULTS as second:
             self._trouble = f"its index is damaged, and rebuilding it failed: {_reason(second)}"
             return False
         self._losses += 1
@@ -122,7 +122,7 @@ class Store:
             for _ in range(2):
                 try:
                     return action(self._disk) if self._disk else None
-                except (sqlite3.Error, OSError) as error:
+                except FAULTS as error:
                     if not self._recover(error):
                         break
             return None
