@@ -96,8 +96,8 @@ class Comfy:
 def _install(pack, place):
     """Windows lets few users make links."""
     if sys.platform == "win32":
-        unneeded = shutil.ignore_patterns(".*", "tests", "node_modules", "takes", "__pycache__")
-        shutil.copytree(pack, place, ignore=unneeded)
+        unneeded = [".*", "tests", "node_modules", "__pycache__"]
+        shutil.copytree(pack, place, ignore=shutil.ignore_patterns(*unneeded))
     else:
         place.symlink_to(pack, target_is_directory=True)
 
