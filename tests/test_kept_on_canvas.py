@@ -126,7 +126,7 @@ def test_export_gives_the_pick_under_a_new_seed_and_refuses_if_it_is_lost(comfy)
     first = shown(comfy.run(graph := search_graph("a helicopter far away")))
     graph = change(graph, "audition", pick=pick_of(first, first["takes"][1]))
     graph = change(graph, "sampler", seed=9) | {
-        "export": export_node(folder="seeds", format="FLAC 16-bit")
+        "export": export_node(folder="seeds", format="FLAC 16-bit", embed_workflow=True)
     }
     (saved,) = comfy.run(graph)["export"]["audio"]
     record = read_record(file := comfy.base / "output/seeds" / saved["filename"])

@@ -34,6 +34,7 @@ DELIVERY = {"format": "auto", "sample_rate": "auto", "set_loudness": False, "luf
 DELIVERY |= {"momentary": False, "limit": False, "peak": 0}
 DELIVERY |= dict.fromkeys(("pattern", "category", "creator", "source_id"), "")
 EXPORT = DELIVERY | {"which": "pick or winner", "folder": "audio/SCORE", "name": ""}
+EXPORT |= {"embed_workflow": False}
 DESK = {"AuditionTakes": [{"variations": 1, "pick": "", "ear": ""}], "ExportTakes": [EXPORT]}
 CUES = {"sheet": "(the example for mini-2)", "takes": 0, "seed": 0, "method": "Best-of-N"}
 CUES |= DELIVERY | {"schedule": "quick", "folder": "audio/cues"}
