@@ -15,14 +15,14 @@ x86_64-w64-mingw32-as /dev/null -o "$root/empty.o"
 x86_64-w64-mingw32-ld --dll -e 0 -o "$root/python/bcryptprimitives.dll" "$root/empty.o" "$root/random.def"
 
 # Python's streams must be pipes, and OpenMP must not ask Wine about the processors.
+# A plain pipeline would also wait for any program that Wine leaves running.
 # Without the mount manager, looking at a file takes a third of the time.
 cat >"$root/wine" <<SCRIPT
 #!/usr/bin/env bash
-set -o pipefail
 export USER='Zoë Müller' LC_ALL=C.UTF-8 KMP_AFFINITY=disabled
 export WINEPREFIX='$root/prefix' WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree=;mshtml=;winedbg.exe=;mountmgr.sys='
 export WINEPATH='Z:$root/python;Z:$root/python/Library/bin'
-: | wine "\$@" 2>&1 | cat
+exec wine "\$@" < <(:) > >(cat) 2>&1
 SCRIPT
 cat >"$root/stop" <<SCRIPT
 #!/usr/bin/env bash

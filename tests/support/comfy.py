@@ -11,10 +11,9 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
 import soundfile
 import torch
 
@@ -139,8 +138,5 @@ def start_comfy(base, *flags, python=sys.executable, pack=ROOT, port=0):
             comfy.at_start, comfy.pid = comfy.probe(), process.pid
             yield comfy
         finally:
-            with suppress(psutil.NoSuchProcess):  # `python` may be a script that starts Wine
-                for child in psutil.Process(process.pid).children():
-                    child.kill()
             process.kill()
             process.wait()
