@@ -29,4 +29,7 @@ cat >"$root/stop" <<SCRIPT
 WINEPREFIX='$root/prefix' /usr/lib/wine/wineserver64 -k || true
 SCRIPT
 chmod +x "$root/wine" "$root/stop"
-"$root/wine" winecfg -v win10 >/dev/null
+# The server stays until `stop`. Otherwise a command could start while it shuts down, and die with it.
+mkdir "$root/prefix"
+WINEPREFIX=$root/prefix LC_ALL=C.UTF-8 /usr/lib/wine/wineserver64 -p </dev/null >/dev/null 2>&1
+"$root/wine" winecfg -v win10 >/dev/null 2>&1
